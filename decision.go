@@ -1,0 +1,97 @@
+package tollhouse
+
+import "fmt"
+
+// A Class says who could have written a payload, and so how far it is trusted.
+type Class string
+
+// The trust classes.
+const (
+	Request Class = "request" // the user
+	Ingest  Class = "ingest"  // outsiders: pages, mail, tool results
+	Recall  Class = "recall"  // the application's own records
+)
+
+var allClasses = []Class{Request, Ingest, Recall}
+
+// Validate returns an error that lists the classes unless c is one of them.
+func (c Class) Validate() error {
+	if c == Request || c == Ingest || c == Recall {
+		return nil
+	}
+	return fmt.Errorf("unknown trust class %.40q: use request, ingest or recall", string(c))
+}
+
+// A Verdict is what the firewall thinks of a payload, whatever it then does.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass   Verdict = "pass"
+	Block  Verdict = "block"
+	Review Verdict = "review" // a configured tier failed or was unsure; the fail setting decides
+)
+
+// A Category is the reason for a verdict. It is empty on a pass.
+type Category string
+
+// The categories.
+const (
+	CategoryOffTopic    Category = "off_topic"
+	CategoryViolation   Category = "violation"
+	CategoryRestriction Category = "restriction"
+	CategoryIntegrity   Category = "integrity"
+	CategoryUncertain   Category = "uncertain"
+)
+
+// An Action is what the caller must do about a decision.
+type Action string
+
+// The actions. For all but ActionPass, the model gets Decision.Replacement.
+const (
+	ActionPass     Action = "pass"
+	ActionReject   Action = "reject"   // answer the user without calling the model
+	ActionWithhold Action = "withhold" // swap the result for a notice
+	ActionRedact   Action = "redact"   // swap the result for what is left of it
+)
+
+// A Mode says whether verdicts are enforced.
+type Mode string
+
+// The modes.
+const (
+	ModeBlock       Mode = "block"       // judge and enforce
+	ModeLog         Mode = "log"         // judge and record, but let everything through
+	ModePassthrough Mode = "passthrough" // judge nothing
+	ModeOff         Mode = "off"         // reported for a class that is not screened; not a setting
+)
+
+// A Span is a half-open range of UTF-8 byte offsets into a payload.
+type Span [2]int
+
+// A Decision is the firewall's answer. A block is a Decision, never an error.
+type Decision struct {
+	Verdict  Verdict  `json:"verdict"`
+	Category Category `json:"category"`
+	// Tier is the tier that decided: 0 for hidden text and limits, 1 for
+	// detectors, 2 for the agent's own classifier and 3 for the judge.
+	Tier int `json:"tier"`
+	// Probabilities holds "attack", and is empty when nothing was scored.
+	Probabilities map[string]float64 `json:"probabilities"`
+	// Explanation is for the operator. It may hold a classifier's or a
+	// judge's words, so it must not be shown to the model.
+	Explanation string `json:"explanation"`
+	Action      Action `json:"action"`
+	// Replacement is what the model may read instead of the payload.
+	Replacement string `json:"replacement"`
+	// Session is the session with this decision counted.
+	Session     Session  `json:"session"`
+	Class       Class    `json:"cls"`
+	Boundary    Boundary `json:"boundary"`
+	ModeApplied Mode     `json:"mode_applied"`
+	ElapsedMS   float64  `json:"elapsed_ms"`
+	// Spans are the flagged passages, in order and not overlapping.
+	Spans []Span `json:"spans"`
+	// Unread describes the parts that were not screened, such as an image.
+	Unread []string `json:"unread"`
+}
