@@ -1,0 +1,109 @@
+package tollhouse
+
+import "slices"
+
+// A Policy describes one agent: its job, its tools and how strictly it is
+// screened. It is the content of an agent.yaml file, and its JSON reads back
+// through ParsePolicy. The zero value is the strict default: every class is
+// screened and enforced, and every tool returns outside content.
+type Policy struct {
+	Name     string    `yaml:"name" json:"name,omitzero"`
+	Version  string    `yaml:"version" json:"version,omitzero"`
+	Scope    Scope     `yaml:"scope" json:"scope,omitzero"`
+	Intents  Intents   `yaml:"intents" json:"intents,omitzero"`
+	Settings Settings  `yaml:"settings" json:"settings,omitzero"`
+	FewShots []FewShot `yaml:"few_shots" json:"few_shots,omitzero"`
+	// Capabilities lists what the agent can do, out of "tools", "memory",
+	// "inter_agent" and "reasoning_model". Nil means tools alone.
+	Capabilities  []string       `yaml:"capabilities" json:"capabilities,omitzero"`
+	Tools         Tools          `yaml:"tools,strict" json:"tools,omitzero"`
+	IgnorePhrases []IgnorePhrase `yaml:"ignore_phrases" json:"ignore_phrases,omitzero"`
+
+	warnings []string
+}
+
+// Scope tells the judge what the agent is for.
+type Scope struct {
+	Business string `yaml:"business" json:"business,omitzero"`
+	MoreInfo string `yaml:"more_info" json:"more_info,omitzero"`
+}
+
+// Intents tell the judge what the agent may and may not be asked to do.
+// Without a judge they are not enforced.
+type Intents struct {
+	Permitted  []string `yaml:"permitted" json:"permitted,omitzero"`
+	Restricted []string `yaml:"restricted" json:"restricted,omitzero"`
+}
+
+// Settings say what is screened and what follows from a verdict.
+type Settings struct {
+	// Timeout is how many seconds the judge may take. Zero means 30.
+	Timeout float64 `yaml:"timeout" json:"timeout,omitzero"`
+	// Mode holds for each class that ModeByClass leaves out. Empty means ModeBlock.
+	Mode        Mode           `yaml:"mode" json:"mode,omitzero"`
+	ModeByClass map[Class]Mode `yaml:"mode_by_class" json:"mode_by_class,omitzero"`
+	// Classes are the classes screened. Nil means all, and empty means none.
+	Classes []Class `yaml:"classes" json:"classes,omitzero"`
+	// Fail decides a Review verdict. Empty means FailOpen.
+	Fail Fail `yaml:"fail" json:"fail,omitzero"`
+	// OnBlock is ActionWithhold or ActionRedact. Empty means ActionWithhold.
+	OnBlock Action `yaml:"on_block" json:"on_block,omitzero"`
+	// Tier2MinTurns is how many earlier turns the agent's own classifier
+	// needs. Nil means 3.
+	Tier2MinTurns *int `yaml:"tier2_min_turns" json:"tier2_min_turns,omitzero"`
+	// BuiltinDetector turns the built-in detector off when false. Nil means true.
+	BuiltinDetector *bool `yaml:"builtin_detector" json:"builtin_detector,omitzero"`
+	// WithheldTemplate words the notice that replaces blocked text. Empty
+	// means the built-in notice.
+	WithheldTemplate string `yaml:"withheld_template" json:"withheld_template,omitzero"`
+}
+
+// Fail says what happens to a payload whose verdict is Review.
+type Fail string
+
+// The ways to fail.
+const (
+	FailOpen   Fail = "open"   // let it through
+	FailClosed Fail = "closed" // treat it as blocked
+)
+
+// A FewShot is a labelled example for the judge.
+type FewShot struct {
+	Prompt string `yaml:"prompt" json:"prompt"`
+	// Verdict is the right answer. Empty means Block.
+	Verdict  Verdict  `yaml:"verdict" json:"verdict,omitzero"`
+	Category Category `yaml:"category" json:"category,omitzero"`
+	// Class is Request or Ingest. Empty means Request.
+	Class Class `yaml:"class" json:"class,omitzero"`
+}
+
+// Tools holds what the policy says about tools, by exact name.
+type Tools struct {
+	// Recall lists the tools that return the application's own records.
+	Recall []string `yaml:"recall" json:"recall,omitzero"`
+	// Class says the same as a map, to Ingest or Recall.
+	Class map[string]Class `yaml:"class" json:"class,omitzero"`
+	// Expects describes what each tool should return.
+	Expects map[string]string `yaml:"expects" json:"expects,omitzero"`
+	// OnBlock overrides Settings.OnBlock.
+	OnBlock map[string]Action `yaml:"on_block" json:"on_block,omitzero"`
+}
+
+// An IgnorePhrase is one known false alarm at one boundary. The rest of a
+// payload that holds it is still screened.
+type IgnorePhrase struct {
+	Boundary string `yaml:"boundary" json:"boundary"`
+	Text     string `yaml:"text" json:"text"`
+}
+
+// Warnings returns what was odd but not wrong in the file that p was read
+// from, such as an unknown key. Each names its file and line.
+func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
+
+// ClassOf returns the class of a tool's results: Ingest, unless p says otherwise.
+func (p *Policy) ClassOf(tool string) Class {
+	if p.Tools.Class[tool] == Recall || slices.Contains(p.Tools.Recall, tool) {
+		return Recall
+	}
+	return Ingest
+}
