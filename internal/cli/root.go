@@ -1,0 +1,123 @@
+// Package cli is the tollhouse command line. Each command has a file of its
+// own and adds itself with register.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// Exit statuses.
+const (
+	exitFine    = 0
+	exitBlocked = 1
+	exitError   = 2
+)
+
+var (
+	// errBlocked ends a command with exitBlocked and no message.
+	errBlocked = errors.New("something was blocked")
+	// errReported ends a command that has printed its own errors with exitError.
+	errReported = errors.New("errors were reported")
+)
+
+// An app is what every command shares: the streams and the global flags.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	log            *slog.Logger
+
+	policy string // --policy
+	json   bool   // --json
+}
+
+var commands []func(*app) *cobra.Command
+
+func register(newCommand func(*app) *cobra.Command) { commands = append(commands, newCommand) }
+
+// Main runs the command that os.Args names and returns the exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for a clean stop; a second one kills.
+	context.AfterFunc(ctx, stop)
+	slog.SetDefault(newLogger(os.Stderr))
+	return run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, log: newLogger(stderr)}
+	root := newRootCommand(a)
+	root.SetArgs(args)
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitFine
+	case errors.Is(err, errBlocked):
+		return exitBlocked
+	case errors.Is(err, errReported):
+	case errors.Is(err, context.Canceled):
+		a.report(errors.New("interrupted"))
+	default:
+		a.report(err)
+	}
+	return exitError
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	var showVersion bool
+	root := &cobra.Command{
+		Use:   "tollhouse",
+		Short: "A firewall and flight recorder for LLM agents",
+		Long: `Tollhouse is a firewall and flight recorder for LLM agents.
+
+Exit status: 0 if all is well, 1 if something was blocked, 2 on an error.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if showVersion {
+				return a.printVersion()
+			}
+			return cmd.Help()
+		},
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+	})
+	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
+	root.PersistentFlags().StringVar(&a.policy, "policy", "", "policy `FILE`, such as agent.yaml (default: the strict built-in policy)")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand(a))
+	}
+	return root
+}
+
+func newLogger(w io.Writer) *slog.Logger { return slog.New(slog.NewTextHandler(w, nil)) }
+
+// report prints an error on stderr.
+func (a *app) report(err error) { _, _ = fmt.Fprintf(a.stderr, "tollhouse: %v\n", err) }
+
+// writeJSON writes v as one line.
+func writeJSON(w io.Writer, v any) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(v)
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
