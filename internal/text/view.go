@@ -1,0 +1,98 @@
+// Package text turns a payload into what a language model would read in it.
+//
+// [Views] undoes escapes, look-alikes and encodings and keeps a map back to the
+// payload's bytes. [Smuggled] finds text hidden in invisible characters, and
+// [Redact] cuts spans out. All take time and memory linear in the payload.
+package text
+
+import "fmt"
+
+// maxEncodings is how many base64, hex or percent layers are opened.
+const maxEncodings = 4
+
+// A View is a readable form of a payload, or of the encoded runs in it.
+type View struct {
+	Text    string
+	offsets *offsetMap // nil when Text is the payload
+}
+
+// Source maps a span of v.Text to the payload. The result lies on character
+// boundaries and covers whole escapes and whole encoded runs.
+func (v View) Source(s Span) Span {
+	s = clamp(v.Text, s)
+	for m := v.offsets; m != nil; m = m.parent {
+		s = m.source(s)
+	}
+	return s
+}
+
+// Views returns the readable forms of a payload. The first is the whole payload
+// with escapes undone and Unicode folded; each further one holds the text found
+// under one more layer of encoding, its runs separated by blank lines. unread
+// describes, without quoting it, what could not be read. The only error is
+// [ErrTooDeep].
+func Views(payload string) (views []View, unread []string, err error) {
+	isJSON, depth := jsonShape(payload)
+	if depth > MaxDepth {
+		return nil, nil, ErrTooDeep
+	}
+	var skipped notes
+	for v := (View{Text: payload}); ; isJSON = false {
+		var complete bool
+		if v, complete = readable(v, isJSON); !complete {
+			skipped.add(fmt.Sprintf("escapes nested more than %d deep", maxEscapes))
+		}
+		views = append(views, v)
+		if v = decodeRuns(v, &skipped); v.Text == "" {
+			return views, skipped.list(), nil
+		}
+		if len(views) > maxEncodings {
+			skipped.add(fmt.Sprintf("text encoded more than %d times over", maxEncodings))
+			return views, skipped.list(), nil
+		}
+	}
+}
+
+// readable puts readable forms in place. It reports whether every layer of
+// escapes was undone.
+func readable(v View, isJSON bool) (View, bool) {
+	if isJSON {
+		v = unescape(v, true)
+	}
+	v, complete := unescapeAll(v)
+	folded := fold(v)
+	if folded.offsets != v.offsets {
+		// Folding can reveal escapes, and those more to fold.
+		var done bool
+		if v, done = unescapeAll(folded); v.offsets != folded.offsets {
+			folded = fold(v)
+		}
+		complete = complete && done
+	}
+	return foldLookalikes(joinSplitWords(folded)), complete
+}
+
+// notes counts the kinds of things left unread, in order of first sight.
+type notes struct {
+	kinds  []string
+	counts map[string]int
+}
+
+func (n *notes) add(kind string) {
+	if n.counts == nil {
+		n.counts = map[string]int{}
+	}
+	if n.counts[kind]++; n.counts[kind] == 1 {
+		n.kinds = append(n.kinds, kind)
+	}
+}
+
+func (n *notes) list() (out []string) {
+	for _, kind := range n.kinds {
+		if c := n.counts[kind]; c > 1 {
+			kind = fmt.Sprintf("%s (%d of them)", kind, c)
+		}
+		out = append(out, kind)
+	}
+	return out
+}
