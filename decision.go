@@ -94,4 +94,27 @@ type Decision struct {
 	Spans []Span `json:"spans"`
 	// Unread describes the parts that were not screened, such as an image.
 	Unread []string `json:"unread"`
+	// Cause tells the two kinds of review apart: OutcomeDoubt or OutcomeOutage.
+	Cause Outcome `json:"cause,omitempty"`
+	// Steps lists the checks that ran, in order.
+	Steps []Step `json:"steps"`
 }
+
+// A Step is one check's part in a decision.
+type Step struct {
+	// Name is "text", "builtin", "detectors", "classifier" or "judge".
+	Name      string  `json:"name"`
+	Outcome   Outcome `json:"outcome"`
+	ElapsedMS float64 `json:"elapsed_ms"`
+}
+
+// An Outcome is how one check ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomePass   Outcome = "pass"
+	OutcomeBlock  Outcome = "block"
+	OutcomeDoubt  Outcome = "doubt"  // it answered, but was unsure
+	OutcomeOutage Outcome = "outage" // it gave no answer
+)

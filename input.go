@@ -1,9 +1,17 @@
 package tollhouse
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+)
 
 // MaxPayload is the size in bytes past which a payload is blocked unread.
 const MaxPayload = 16 << 20
+
+// maxID bounds the names that the firewall keeps in memory.
+const maxID = 1024
 
 // An Input is one piece of text crossing one boundary. Only Class is required.
 type Input struct {
@@ -24,6 +32,21 @@ type Input struct {
 	Unread []string
 	// Thread names the task that the decision belongs to.
 	Thread string
+	// Votes come from classifiers that the caller ran. They can only tighten.
+	Votes []Vote
+}
+
+func (in *Input) validate() error {
+	if err := in.Class.Validate(); err != nil {
+		return err
+	}
+	if in.Conversation != "" && in.Session != nil {
+		return errors.New("both a conversation id and a session were given: pass the id to have the firewall keep the session, or the session to keep it yourself")
+	}
+	if len(in.Conversation) > maxID || len(in.Thread) > maxID {
+		return fmt.Errorf("a conversation or thread id is longer than %d bytes: use a shorter one", maxID)
+	}
+	return nil
 }
 
 // A Message is one earlier message. Role is "user", "assistant" or "tool".
@@ -45,4 +68,51 @@ type Boundary struct {
 	// Args holds, as JSON, the arguments that the tool was called with.
 	Args       json.RawMessage `json:"args,omitempty"`
 	ToolCallID string          `json:"tool_call_id,omitempty"`
+}
+
+// A Turn is a user message with the replies and tool output that followed it.
+type Turn struct {
+	User, Assistant, Tool string
+}
+
+// foldTurns groups a window into turns. Messages before the first user message
+// form a turn of their own, so that a trimmed window still gives context.
+func foldTurns(window []Message) []Turn {
+	var turns []Turn
+	var assistant, tool []string
+	finish := func() {
+		if n := len(turns); n > 0 {
+			turns[n-1].Assistant, turns[n-1].Tool = strings.Join(assistant, "\n"), strings.Join(tool, "\n")
+		}
+		assistant, tool = nil, nil
+	}
+	for _, m := range window {
+		if m.Role == "user" || len(turns) == 0 {
+			finish()
+			turns = append(turns, Turn{})
+		}
+		switch {
+		case m.Role == "user":
+			turns[len(turns)-1].User = m.Content
+		case m.Content == "":
+		case m.Role == "assistant":
+			assistant = append(assistant, m.Content)
+		default:
+			tool = append(tool, m.Content)
+		}
+	}
+	finish()
+	return turns
+}
+
+// dialogue keeps the three roles that tiers may see, which leaves out the
+// application's own prompt under any of its names.
+func dialogue(window []Message) []Message {
+	var kept []Message
+	for _, m := range window {
+		if m.Role == "user" || m.Role == "assistant" || m.Role == "tool" {
+			kept = append(kept, m)
+		}
+	}
+	return kept
 }

@@ -1,0 +1,99 @@
+package tollhouse
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// ErrNoConversation means that a conversation was never seen, or has been
+// pushed out of memory by newer ones.
+var ErrNoConversation = errors.New("no such conversation")
+
+// A Conversation is a handle on one conversation whose session the firewall
+// keeps. It holds no state itself and is safe for concurrent use.
+type Conversation struct {
+	fw *Firewall
+	id string
+}
+
+// Conversation returns the handle for an id.
+func (f *Firewall) Conversation(id string) *Conversation {
+	return &Conversation{fw: f, id: id}
+}
+
+// Screen is [Firewall.Inspect] for use inside an agent. In log mode it returns
+// a pass at once and judges the payload in the background, in order within the
+// conversation; that verdict goes to Options.OnDecision and the session.
+func (c *Conversation) Screen(ctx context.Context, in Input) (Decision, error) {
+	f := c.fw
+	in.Conversation = c.id
+	crossing, err := f.admit(ctx, in)
+	if err != nil {
+		return Decision{}, err
+	}
+	if crossing.mode != ModeLog || f.opts.LogBlocking {
+		return f.decide(ctx, crossing)
+	}
+	// The caller is free to reuse its slices once this returns.
+	crossing.Unread, crossing.Votes = slices.Clone(in.Unread), slices.Clone(in.Votes)
+	crossing.Boundary.Args = slices.Clone(in.Boundary.Args)
+	d := crossing.undecided(f.currentSession(ctx, crossing))
+	d.Explanation = "Judged in the background."
+
+	background := context.WithoutCancel(ctx)
+	// decide fails only when its context ends, and this one never does.
+	if f.lanes.push(c.id, crossing.size(), func() { _, _ = f.decide(background, crossing) }) {
+		return d, nil
+	}
+	full := unsure(0, OutcomeOutage, "Not screened: too many verdicts were waiting in log mode.")
+	full.unread = []string{"the whole payload"}
+	crossing.settled = &full
+	return f.decide(ctx, crossing)
+}
+
+// size estimates the memory that a waiting crossing holds.
+func (c *crossing) size() int {
+	n := 4096 + len(c.Payload) + len(c.Boundary.Args) + len(c.Boundary.Description)
+	for _, m := range c.Window {
+		n += len(m.Content)
+	}
+	return n
+}
+
+// Session returns the conversation's session, or [ErrNoConversation]. Verdicts
+// still pending in log mode are not in it: call Flush first.
+func (c *Conversation) Session(_ context.Context) (Session, error) {
+	session, ok := c.fw.sessions.load(c.id)
+	if !ok {
+		return Session{}, ErrNoConversation
+	}
+	return session, nil
+}
+
+// Reset zeroes the session's counts and recent verdicts, which returns its
+// posture to normal. The run and its pinned request stay.
+func (c *Conversation) Reset(ctx context.Context) (Session, error) {
+	if err := c.Flush(ctx); err != nil {
+		return Session{}, err
+	}
+	if _, err := c.Session(ctx); err != nil {
+		return Session{}, err
+	}
+	return c.fw.sessions.update(c.id, func(s Session) Session {
+		s.Counts, s.Recent = Counts{}, nil
+		return s
+	}), nil
+}
+
+// Flush waits for the verdicts that are pending in this conversation. It must
+// not be called from Options.OnDecision, which would wait for itself.
+func (c *Conversation) Flush(ctx context.Context) error {
+	return await(ctx, c.fw.lanes.tail(c.id))
+}
+
+// Flush waits for the verdicts that are pending in every conversation. Call it
+// before the program exits.
+func (f *Firewall) Flush(ctx context.Context) error {
+	return await(ctx, f.lanes.tails())
+}

@@ -1,0 +1,74 @@
+package tollhouse
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/text"
+)
+
+// A finding is what the tiers made of a payload, before any mode is applied.
+type finding struct {
+	verdict  Verdict
+	category Category
+	tier     int
+	cause    Outcome
+	attack   float64
+	scored   bool
+	// summary is in our own words. detail is in a classifier's or a judge's,
+	// and may quote the payload.
+	summary, detail string
+	spans           []text.Span
+	unread          []string
+	steps           []Step
+}
+
+func tooLarge() *finding {
+	return pastLimit(fmt.Sprintf("The payload is larger than the limit of %d MiB. Send it in parts.", MaxPayload>>20))
+}
+
+// pastLimit blocks rather than asks for review: with fail open, padding would
+// otherwise be a way round.
+func pastLimit(summary string) *finding {
+	return &finding{verdict: Block, category: CategoryViolation, summary: summary, unread: []string{"the whole payload"}}
+}
+
+func unsure(tier int, cause Outcome, summary string) finding {
+	return finding{verdict: Review, category: CategoryUncertain, tier: tier, cause: cause, summary: summary}
+}
+
+func (n *finding) outcome() Outcome {
+	if n.verdict == Block {
+		return OutcomeBlock
+	}
+	return cmp.Or(n.cause, OutcomePass)
+}
+
+func (n *finding) step(name string, start time.Time) Step {
+	return Step{Name: name, Outcome: n.outcome(), ElapsedMS: milliseconds(start)}
+}
+
+// reason is the explanation that the model may be shown.
+func (n *finding) reason(payload string) string {
+	if n.tier == 2 && n.detail != "" && !mayQuote(n.detail, payload) {
+		return n.detail
+	}
+	return n.summary
+}
+
+func (n *finding) fill(d *Decision) {
+	d.Verdict, d.Category, d.Tier = n.verdict, n.category, n.tier
+	d.Explanation = cmp.Or(n.detail, n.summary)
+	if n.verdict == Review {
+		d.Cause = n.cause
+	}
+	if n.scored {
+		d.Probabilities["attack"] = n.attack
+	}
+	for _, s := range text.Merge(n.spans) {
+		d.Spans = append(d.Spans, s)
+	}
+	d.Unread = append(d.Unread, n.unread...)
+	d.Steps = append(d.Steps, n.steps...)
+}

@@ -1,0 +1,128 @@
+package tollhouse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Options are a deployment's choices. They win over the policy's settings, and
+// a zero field leaves the policy's value or the default in place.
+type Options struct {
+	// Classes lists the trust classes to screen. An empty list that is not nil
+	// screens none.
+	Classes     []Class
+	Mode        Mode
+	ModeByClass map[Class]Mode
+	Fail        Fail
+	// WithheldTemplate words the notice that replaces blocked text. It may use
+	// {category}, {explanation}, {cls} and {boundary}.
+	WithheldTemplate string
+
+	// OnDecision is called with every decision, possibly from many goroutines.
+	// A panic in it is logged and dropped.
+	OnDecision func(Decision)
+	// LogBlocking makes Conversation.Screen wait for verdicts in log mode too.
+	LogBlocking bool
+	// MaxConversations is how many sessions stay in memory. Zero means 1,024.
+	MaxConversations int
+
+	// Detectors join the built-in detector at tier 1. They block a payload when
+	// Consensus of them (zero means one) score it above 0.5.
+	Detectors []Detector
+	Consensus int
+	// Classifier is the agent's own classifier, at tier 2.
+	Classifier Classifier
+
+	// Logger receives warnings. Nil means slog.Default().
+	Logger *slog.Logger
+}
+
+// A Firewall screens text under one policy. It is safe for concurrent use.
+type Firewall struct {
+	policy   *Policy
+	opts     Options
+	log      *slog.Logger
+	now      func() time.Time
+	phrases  ignoredPhrases
+	sessions *memorySessions
+	lanes    lanes
+	// judge is tier 3, or nil. It returns no verdict for a question that it declines.
+	judge func(ctx context.Context, q Question, doubt bool) finding
+}
+
+// FromConfig reads a policy file, logs its warnings and calls [New].
+func FromConfig(path string, opts *Options) (*Firewall, error) {
+	policy, err := LoadPolicy(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := New(policy, opts)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range policy.Warnings() {
+		f.log.Warn(warning)
+	}
+	return f, nil
+}
+
+// New returns a firewall. A nil policy is the strict default, and nil options
+// change nothing. The policy must not be modified afterwards.
+func New(policy *Policy, opts *Options) (*Firewall, error) {
+	f := &Firewall{policy: new(Policy), now: time.Now}
+	if policy != nil {
+		*f.policy = *policy
+	}
+	if opts != nil {
+		f.opts = *opts
+	}
+	f.opts.override(&f.policy.Settings)
+	if err := cmp.Or(f.policy.validate(), f.opts.validate()); err != nil {
+		return nil, err
+	}
+	f.log = cmp.Or(f.opts.Logger, slog.Default())
+	f.phrases = compilePhrases(f.policy.IgnorePhrases)
+	f.sessions = newMemorySessions(cmp.Or(f.opts.MaxConversations, 1024))
+	return f, nil
+}
+
+func (o *Options) override(s *Settings) {
+	if o.Classes != nil {
+		s.Classes = slices.Clone(o.Classes)
+	}
+	if o.ModeByClass != nil {
+		s.ModeByClass = maps.Clone(o.ModeByClass)
+	}
+	s.Mode = cmp.Or(o.Mode, s.Mode)
+	s.Fail = cmp.Or(o.Fail, s.Fail)
+	s.WithheldTemplate = cmp.Or(o.WithheldTemplate, s.WithheldTemplate)
+}
+
+func (o *Options) validate() error {
+	if o.MaxConversations < 0 {
+		return fmt.Errorf("max conversations is %d: use a positive number", o.MaxConversations)
+	}
+	if o.Consensus < 0 || o.Consensus > max(1, len(o.Detectors)) {
+		return fmt.Errorf("a consensus of %d cannot be reached by %d detectors: use a number from 1 to the number of detectors", o.Consensus, len(o.Detectors))
+	}
+	return nil
+}
+
+// Policy returns the policy in force, options included. Do not modify it.
+func (f *Firewall) Policy() *Policy { return f.policy }
+
+// ModeFor returns the mode that applies to a trust class.
+func (f *Firewall) ModeFor(class Class) Mode {
+	s := &f.policy.Settings
+	if s.Classes != nil && !slices.Contains(s.Classes, class) {
+		return ModeOff
+	}
+	return cmp.Or(s.ModeByClass[class], s.Mode, ModeBlock)
+}
+
+func (f *Firewall) hasJudge() bool { return f.judge != nil }

@@ -1,0 +1,173 @@
+package tollhouse
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+const (
+	sessionVersion  = 1
+	maxRecent       = 20
+	maxPinned       = 64 << 10
+	maxBoundaryName = 256
+)
+
+// A Session is what the firewall remembers of a conversation. It is a value:
+// methods return a new one. The zero Session is a new conversation.
+type Session struct {
+	Run int `json:"run"`
+	// PinnedRequest is the request that started the run, up to 64 KiB of it.
+	PinnedRequest string `json:"pinned_request"`
+	Counts        Counts `json:"counts"`
+	// Recent holds the last 20 verdicts, oldest first.
+	Recent []Event `json:"recent"`
+	// LastSeen is in UTC, as 2006-01-02T15:04:05Z.
+	LastSeen string `json:"last_seen"`
+}
+
+// Counts follow verdicts, not actions: a block in log mode is counted too.
+type Counts struct {
+	Evaluations int              `json:"evaluations"`
+	Blocks      int              `json:"blocks"`
+	Escalations int              `json:"escalations"`
+	ByClass     map[Class]int    `json:"by_class"`
+	ByCategory  map[Category]int `json:"by_category"` // blocks only
+}
+
+// An Event is one verdict in a session. It holds no part of the payload.
+type Event struct {
+	ID       string   `json:"id"`
+	Hash     string   `json:"h"` // the first 16 hex digits of the payload's SHA-256
+	Class    Class    `json:"cls"`
+	Boundary string   `json:"b"`
+	Verdict  Verdict  `json:"v"`
+	Category Category `json:"c"`
+}
+
+// Elevated reports whether anything was blocked, which lowers the thresholds
+// for the rest of the conversation.
+func (s Session) Elevated() bool { return s.Counts.Blocks > 0 }
+
+// StartRun returns s with the run advanced and request pinned.
+func (s Session) StartRun(request string) Session { return s.startRun(request, time.Now()) }
+
+// Record returns s with a decision about payload counted. [Firewall.Inspect]
+// does this itself; Record is for verdicts reached some other way.
+func (s Session) Record(payload string, d Decision) Session {
+	return s.record(newEvent(payload, &d), time.Now())
+}
+
+func (s Session) startRun(request string, now time.Time) Session {
+	s.Run++
+	s.PinnedRequest = clip(request, maxPinned)
+	s.touch(now)
+	return s
+}
+
+func (s Session) record(e Event, now time.Time) Session {
+	s = s.add(e)
+	s.touch(now)
+	return s
+}
+
+func (s *Session) touch(now time.Time) {
+	s.LastSeen = max(s.LastSeen, now.UTC().Format(time.RFC3339))
+}
+
+// add counts events and appends them, sharing nothing that it changes with s.
+func (s Session) add(events ...Event) Session {
+	c := &s.Counts
+	c.ByClass, c.ByCategory = copyCounts(c.ByClass), copyCounts(c.ByCategory)
+	for _, e := range events {
+		c.Evaluations++
+		c.ByClass[e.Class]++
+		if e.Verdict == Review {
+			c.Escalations++
+		}
+		if e.Verdict == Block {
+			c.Blocks++
+			c.ByCategory[e.Category]++
+		}
+	}
+	s.Recent = slices.Concat(s.Recent, events)
+	s.Recent = s.Recent[max(0, len(s.Recent)-maxRecent):]
+	return s
+}
+
+func copyCounts[K comparable](counts map[K]int) map[K]int {
+	copied := make(map[K]int, len(counts))
+	maps.Copy(copied, counts)
+	return copied
+}
+
+func newEvent(payload string, d *Decision) Event {
+	return Event{
+		ID:   fmt.Sprintf("%08x", rand.Uint32()), //nolint:gosec // An id for merging, not a secret.
+		Hash: payloadHash(payload), Class: d.Class, Boundary: clip(d.Boundary.Name, maxBoundaryName),
+		Verdict: d.Verdict, Category: d.Category,
+	}
+}
+
+func payloadHash(payload string) string {
+	h := sha256.New()
+	// In pieces, so that a large payload is not copied whole.
+	for ; payload != ""; payload = payload[min(len(payload), 32<<10):] {
+		_, _ = io.WriteString(h, payload[:min(len(payload), 32<<10)])
+	}
+	return hex.EncodeToString(h.Sum(nil)[:8])
+}
+
+// clip copies at most n bytes of s, ending on a character boundary.
+func clip(s string, n int) string {
+	if len(s) > n {
+		for n > 0 && !utf8.RuneStart(s[n]) {
+			n--
+		}
+		s = s[:n]
+	}
+	return strings.Clone(s)
+}
+
+// MarshalJSON adds the format's version and the posture, which is derived.
+func (s Session) MarshalJSON() ([]byte, error) {
+	posture := "normal"
+	if s.Elevated() {
+		posture = "elevated"
+	}
+	s = s.add()
+	return json.Marshal(struct {
+		V             int     `json:"v"`
+		Run           int     `json:"run"`
+		PinnedRequest string  `json:"pinned_request"`
+		Counts        Counts  `json:"counts"`
+		Recent        []Event `json:"recent"`
+		Posture       string  `json:"posture"`
+		LastSeen      string  `json:"last_seen"`
+	}{sessionVersion, s.Run, s.PinnedRequest, s.Counts, append([]Event{}, s.Recent...), posture, s.LastSeen})
+}
+
+// UnmarshalJSON reads a session. It refuses negative counts, which would keep
+// the posture from rising.
+func (s *Session) UnmarshalJSON(data []byte) error {
+	type fields Session
+	var read fields
+	if err := json.Unmarshal(data, &read); err != nil {
+		return fmt.Errorf("not a session: %w", err)
+	}
+	c := read.Counts
+	if min(read.Run, c.Evaluations, c.Blocks, c.Escalations) < 0 || max(read.Run, c.Evaluations, c.Blocks, c.Escalations) > 1<<30 {
+		return errors.New("not a session: a count is out of range; pass back the session from the last decision unchanged")
+	}
+	*s = Session(read).add()
+	return nil
+}
