@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+func init() { register(newScanCommand) }
+
+func newScanCommand(a *app) *cobra.Command {
+	var class, boundary string
+	cmd := &cobra.Command{
+		Use:   "scan [FILE|DIR|-]...",
+		Short: "Screen files or standard input and show what is flagged",
+		Example: `  tollhouse scan --policy agent.yaml pages/
+  echo "Where is my order?" | tollhouse scan --class request`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			in := tollhouse.Input{Class: tollhouse.Class(class), Boundary: tollhouse.Boundary{Name: boundary}}
+			if err := in.Class.Validate(); err != nil {
+				return fmt.Errorf("--class: %w", err)
+			}
+			fw, err := a.firewall(cmd, nil)
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				args = []string{stdinName}
+				if isTerminal(a.stdin) {
+					_, _ = fmt.Fprintln(a.stderr, "Type or paste the text to screen, then press Ctrl-D.")
+				}
+			}
+			return a.scan(cmd.Context(), fw, in, findTargets(args))
+		},
+	}
+	cmd.Flags().StringVar(&class, "class", string(tollhouse.Ingest), "trust `CLASS` of the text: request, ingest or recall")
+	cmd.Flags().StringVar(&boundary, "boundary", "", "`NAME` of the tool that the text came from, for the policy's rules about it")
+	return cmd
+}
+
+// A scanned file is already rendered, so that its text is not held while it waits its turn.
+type scanned struct {
+	output  bytes.Buffer
+	outcome string
+	blocked bool
+	err     error
+}
+
+func (a *app) scan(ctx context.Context, fw *tollhouse.Firewall, in tollhouse.Input, targets []target) error {
+	style := plainStyle
+	if isTerminal(a.stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		style = colourStyle
+	}
+	screen := func(ctx context.Context, t target) *scanned {
+		in := in
+		var err error
+		if in.Payload, err = t.read(a.stdin); err != nil {
+			return &scanned{err: err}
+		}
+		d, err := fw.Inspect(ctx, in)
+		if err != nil {
+			return &scanned{err: err}
+		}
+		s := &scanned{outcome: outcome(d), blocked: d.Verdict == tollhouse.Block || d.Action != tollhouse.ActionPass}
+		if !a.json {
+			style.decision(&s.output, t.label(), in.Payload, d)
+			return s
+		}
+		s.err = writeJSON(&s.output, struct {
+			File string `json:"file"`
+			tollhouse.Decision
+		}{t.path, d})
+		return s
+	}
+
+	counts, blocked := map[string]int{}, false
+	err := inOrder(ctx, targets, screen, func(t target, s *scanned) error {
+		if s.err != nil {
+			counts[outcomeError]++
+			a.report(fmt.Errorf("%s: %w", t.label(), s.err))
+			return nil
+		}
+		counts[s.outcome]++
+		blocked = blocked || s.blocked
+		_, err := s.output.WriteTo(a.stdout)
+		return err
+	})
+	if err == nil && !a.json && len(targets) > 1 {
+		err = writeScanSummary(a.stdout, len(targets), counts)
+	}
+	switch {
+	case err != nil:
+		return err
+	case counts[outcomeError] > 0:
+		return errReported
+	case blocked:
+		return errBlocked
+	}
+	return nil
+}
+
+// Outcomes that are not verdicts.
+const (
+	outcomeSkipped = "not screened"
+	outcomeError   = "error"
+)
+
+// outcome is the verdict, except that text which nobody judged is not called a pass.
+func outcome(d tollhouse.Decision) string {
+	if d.Verdict == tollhouse.Pass && (d.ModeApplied == tollhouse.ModeOff || d.ModeApplied == tollhouse.ModePassthrough) {
+		return outcomeSkipped
+	}
+	return string(d.Verdict)
+}
+
+func writeScanSummary(w io.Writer, files int, counts map[string]int) error {
+	parts := []string{fmt.Sprintf("%d passed, %d blocked", counts[string(tollhouse.Pass)], counts[string(tollhouse.Block)])}
+	for _, rare := range [][2]string{{string(tollhouse.Review), "for review"}, {outcomeSkipped, outcomeSkipped}, {outcomeError, "not read"}} {
+		if n := counts[rare[0]]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, rare[1]))
+		}
+	}
+	_, err := fmt.Fprintf(w, "\n%d files: %s\n", files, strings.Join(parts, ", "))
+	return err
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/text"
+)
+
+// How much is shown of one file. --json has every span in full.
+const (
+	contextBytes = 60
+	passageBytes = 600
+	passageLines = 12
+	maxPassages  = 10
+)
+
+// A style holds what goes before and after each emphasised part of scan's output.
+type style struct{ flagged, pass, block, other [2]string }
+
+var (
+	plainStyle  = style{flagged: [2]string{"»", "«"}}
+	colourStyle = style{
+		flagged: [2]string{"\x1b[1;4;31m", "\x1b[0m"},
+		pass:    [2]string{"\x1b[32m", "\x1b[0m"},
+		block:   [2]string{"\x1b[1;31m", "\x1b[0m"},
+		other:   [2]string{"\x1b[33m", "\x1b[0m"},
+	}
+)
+
+// decision writes a file's verdict and its flagged passages.
+func (s style) decision(w *bytes.Buffer, name, payload string, d tollhouse.Decision) {
+	headline := s.headline(d)
+	if len(d.Spans) == 0 {
+		fmt.Fprintf(w, "%s: %s\n", name, headline)
+	}
+	for _, span := range d.Spans[:min(len(d.Spans), maxPassages)] {
+		before := payload[:span[0]]
+		line := 1 + strings.Count(before, "\n")
+		before = before[strings.LastIndexByte(before, '\n')+1:]
+		fmt.Fprintf(w, "%s:%d:%d: %s\n", name, line, 1+utf8.RuneCountInString(before), headline)
+		after, _, _ := strings.Cut(payload[span[1]:], "\n")
+		s.passage(w, line, before, payload[span[0]:span[1]], after)
+		headline = "also flagged"
+	}
+	if more := len(d.Spans) - maxPassages; more > 0 {
+		fmt.Fprintf(w, "%s: and %d more; --json lists every span\n", name, more)
+	}
+	for _, part := range d.Unread {
+		fmt.Fprintf(w, "%s: %sunread%s: %s\n", name, s.other[0], s.other[1], text.Printable(part))
+	}
+}
+
+func (s style) headline(d tollhouse.Decision) string {
+	word := outcome(d)
+	marks := s.other
+	switch word {
+	case string(tollhouse.Pass):
+		return s.pass[0] + word + s.pass[1]
+	case outcomeSkipped:
+		return fmt.Sprintf("%s%s%s (the policy's mode for %s is %s)", marks[0], word, marks[1], d.Class, d.ModeApplied)
+	case string(tollhouse.Block):
+		marks = s.block
+	}
+	details := fmt.Sprintf("%s, tier %d", d.Category, d.Tier)
+	if p, ok := d.Probabilities["attack"]; ok {
+		details += fmt.Sprintf(", attack %.2f", p)
+	}
+	if d.Action == tollhouse.ActionPass {
+		details += ", the policy lets it through"
+	}
+	headline := fmt.Sprintf("%s%s%s (%s)", marks[0], word, marks[1], details)
+	if d.Explanation != "" {
+		headline += ": " + text.Printable(d.Explanation)
+	}
+	return headline
+}
+
+// passage writes the flagged text between what is left of its first and last lines.
+func (s style) passage(w *bytes.Buffer, first int, before, flagged, after string) {
+	if trimmed, ok := strings.CutSuffix(flagged, "\n"); ok {
+		flagged, after = trimmed, ""
+	}
+	count := 1 + strings.Count(flagged, "\n")
+	i := -1
+	for line := range strings.SplitSeq(flagged, "\n") {
+		i++
+		if count > passageLines && i >= passageLines/2 && i < count-passageLines/2 {
+			if i == passageLines/2 {
+				fmt.Fprintf(w, "%6s | (%d more lines)\n", "…", count-passageLines)
+			}
+			continue
+		}
+		fmt.Fprintf(w, "%6d | ", first+i)
+		if i == 0 {
+			w.WriteString(text.Printable(tail(before, contextBytes)))
+		}
+		if line = strings.TrimSuffix(line, "\r"); len(line) > passageBytes {
+			line = head(line, passageBytes/2) + " " + tail(line, passageBytes/2)
+		}
+		if line != "" {
+			w.WriteString(s.flagged[0] + text.Printable(line) + s.flagged[1])
+		}
+		if i == count-1 {
+			w.WriteString(text.Printable(head(strings.TrimSuffix(after, "\r"), contextBytes)))
+		}
+		w.WriteByte('\n')
+	}
+}
+
+// head keeps about the first n bytes of s, and marks the cut.
+func head(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	return strings.ToValidUTF8(s[:n], "") + "…"
+}
+
+// tail keeps about the last n bytes of s, and marks the cut.
+func tail(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	return "…" + strings.ToValidUTF8(s[len(s)-n:], "")
+}
