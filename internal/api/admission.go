@@ -1,0 +1,105 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+type limits struct {
+	requests int64         // in flight
+	body     int64         // bytes in one body
+	bytes    int64         // in all bodies in flight, past each one's freeBytes
+	wait     time.Duration // for room, before a refusal
+	stall    time.Duration // with no byte read or written
+}
+
+var defaultLimits = limits{
+	requests: 1024,
+	body:     64 << 20, // \u escapes can triple a payload of ordinary text
+	bytes:    64 << 20,
+	wait:     2 * time.Second,
+	stall:    10 * time.Second,
+}
+
+// freeBytes of each body are not counted, so small requests never queue behind large ones.
+const freeBytes = 32 << 10
+
+var errBusy = &refusal{http.StatusTooManyRequests, "busy",
+	"the server has no room for this request, and has not screened it: retry shortly"}
+
+// An admission bounds the server's memory by bounding what is in flight.
+type admission struct {
+	limits
+	requestRoom, byteRoom *semaphore.Weighted
+}
+
+func newAdmission(lim limits) *admission {
+	return &admission{lim, semaphore.NewWeighted(lim.requests), semaphore.NewWeighted(lim.bytes)}
+}
+
+// A ticket is the room that one request holds. The exchange's lock guards it.
+type ticket struct {
+	*admission
+	ctx     context.Context
+	public  bool
+	entered bool
+	held    int64
+}
+
+// enter takes room for a request whose body has size bytes, or -1 if unknown.
+func (t *ticket) enter(size int64) *refusal {
+	if err := t.cover(size); err != nil {
+		return err
+	}
+	if t.entered = t.acquire(t.requestRoom, 1); !t.entered {
+		return errBusy
+	}
+	return nil
+}
+
+// cover grows the ticket to a body of size bytes.
+func (t *ticket) cover(size int64) *refusal {
+	if t.public && size > freeBytes {
+		return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf(
+			"the body is past this route's limit of %d KiB: send less", freeBytes>>10)}
+	}
+	if size > t.body {
+		return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf(
+			"the body is past the limit of %d MiB and was not screened: treat it as blocked, or send less", t.body>>20)}
+	}
+	if more := size - freeBytes - t.held; more > 0 {
+		if !t.acquire(t.byteRoom, more) {
+			return errBusy
+		}
+		t.held += more
+	}
+	return nil
+}
+
+func (t *ticket) acquire(room *semaphore.Weighted, n int64) bool {
+	if room.TryAcquire(n) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, t.wait)
+	defer cancel()
+	return room.Acquire(ctx, n) == nil
+}
+
+func (t *ticket) releaseBytes() {
+	if t.held > 0 {
+		t.byteRoom.Release(t.held)
+		t.held = 0
+	}
+}
+
+func (t *ticket) release() {
+	t.releaseBytes()
+	if t.entered {
+		t.requestRoom.Release(1)
+		t.entered = false
+	}
+}

@@ -1,0 +1,146 @@
+// Package api is the firewall's HTTP server: the JSON routes, and the guard
+// and limits that every route, its own or mounted, sits behind.
+//
+// A group of routes lives in one file and calls register from its init.
+// Other packages add theirs through Config.Mounts.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+// Config says what a handler serves, and to whom.
+type Config struct {
+	// Firewall answers the requests that bring none through WithFirewall.
+	Firewall *tollhouse.Firewall
+	// Token is needed on every route that is not public. Empty means none is.
+	Token string
+	// Hosts are the names that clients may use besides the loopback ones.
+	Hosts []string
+	// AnyHost accepts every name. It has no effect without a Token.
+	AnyHost bool
+	Mounts  []Mount
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// A Mount is a handler and the requests that it answers.
+type Mount struct {
+	// Pattern is an http.ServeMux pattern. Write the home page as "GET /{$}":
+	// a bare "/" would also take over the JSON answers to unknown routes.
+	Pattern string
+	Handler http.Handler
+	// Public waives the token, but not the Host and Origin checks. So that
+	// strangers cannot fill the server, the body may then be 32 KiB at most.
+	Public bool
+	// Unauthorized answers a request without the token. Nil means a JSON 401.
+	Unauthorized http.Handler
+}
+
+var groups []func(*server)
+
+// register adds a group of routes to every handler. Call it from init.
+func register(group func(*server)) { groups = append(groups, group) }
+
+type server struct {
+	Config
+	mux       *http.ServeMux
+	mounts    map[string]Mount // by pattern
+	guard     *guard
+	admission *admission
+	limits    limits
+}
+
+// New returns the handler for cfg. Like http.ServeMux, it panics if two patterns conflict.
+func New(cfg Config) http.Handler { return newServer(cfg, defaultLimits) }
+
+func newServer(cfg Config, lim limits) *server {
+	if cfg.Logger == nil {
+		cfg.Logger = slog.Default()
+	}
+	s := &server{
+		Config:    cfg,
+		mux:       http.NewServeMux(),
+		mounts:    map[string]Mount{},
+		guard:     newGuard(cfg),
+		admission: newAdmission(lim),
+		limits:    lim,
+	}
+	for _, group := range groups {
+		group(s)
+	}
+	for _, m := range cfg.Mounts {
+		s.mount(m)
+	}
+	return s
+}
+
+// handle adds a route that needs the token.
+func (s *server) handle(pattern string, h http.HandlerFunc) {
+	s.mount(Mount{Pattern: pattern, Handler: h})
+}
+
+func (s *server) mount(m Mount) {
+	s.mux.Handle(m.Pattern, m.Handler)
+	s.mounts[m.Pattern] = m
+}
+
+func (s *server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+	ctx := r.Context()
+	if ctx.Value(firewallKey{}) == nil {
+		ctx = WithFirewall(ctx, s.Firewall)
+	}
+	r = r.WithContext(ctx) // a copy, so that its body and header can be swapped
+	fallback, pattern := s.mux.Handler(r)
+	m := s.mounts[pattern]
+
+	w := s.begin(rw, r)
+	w.ticket.public = m.Public
+	defer s.finish(w, pattern)
+
+	if err := s.guard.checkSite(r); err != nil {
+		err.write(w)
+		return
+	}
+	if !m.Public && !s.guard.authorize(r) {
+		if m.Unauthorized != nil {
+			m.Unauthorized.ServeHTTP(w, r)
+		} else {
+			errUnauthorized.write(w)
+		}
+		return
+	}
+	if pattern == "" {
+		noRoute(w, r, fallback)
+		return
+	}
+	// A busy server is still a healthy one.
+	if pattern != healthPattern {
+		if err := w.ticket.enter(r.ContentLength); err != nil {
+			err.write(w)
+			return
+		}
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+type firewallKey struct{}
+
+// WithFirewall makes fw answer a request that has the returned context.
+func WithFirewall(ctx context.Context, fw *tollhouse.Firewall) context.Context {
+	return context.WithValue(ctx, firewallKey{}, fw)
+}
+
+// Firewall returns the firewall that WithFirewall gave the request, or else
+// the Config's. If there is neither, it writes the error and reports false.
+func Firewall(w http.ResponseWriter, r *http.Request) (*tollhouse.Firewall, bool) {
+	fw, _ := r.Context().Value(firewallKey{}).(*tollhouse.Firewall)
+	if fw == nil {
+		WriteError(w, http.StatusBadRequest, "no_firewall", "this server has no default firewall: name one in the request")
+	}
+	return fw, fw != nil
+}

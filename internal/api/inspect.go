@@ -1,0 +1,107 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+func init() {
+	register(func(s *server) { s.handle("POST /v1/inspect", inspect) })
+}
+
+type inspectRequest struct {
+	Payload      *Verbatim           `json:"payload"`
+	Class        tollhouse.Class     `json:"cls"`
+	Conversation Verbatim            `json:"conversation_id"`
+	Session      json.RawMessage     `json:"session"`
+	StartRun     bool                `json:"start_run"`
+	Window       []tollhouse.Message `json:"window"`
+	Boundary     json.RawMessage     `json:"boundary"`
+	Unread       []string            `json:"unread"`
+	Thread       Verbatim            `json:"thread_id"`
+}
+
+func inspect(w http.ResponseWriter, r *http.Request) {
+	fw, ok := Firewall(w, r)
+	if !ok {
+		return
+	}
+	var req inspectRequest
+	if !ReadJSON(w, r, &req) {
+		return
+	}
+	in, refused := req.input()
+	if refused != nil {
+		refused.write(w)
+		return
+	}
+	d, err := fw.Inspect(r.Context(), in)
+	switch {
+	case err == nil:
+		WriteJSON(w, http.StatusOK, d)
+	case r.Context().Err() != nil:
+		WriteError(w, http.StatusServiceUnavailable, "unavailable", "the request was cancelled before a decision: send it again")
+	default:
+		invalid("%v", err).write(w)
+	}
+}
+
+func (req *inspectRequest) input() (in tollhouse.Input, refused *refusal) {
+	if req.Payload == nil {
+		return in, invalid(`"payload" is missing: send the text as a string, as in {"payload": "some text", "cls": "ingest"}`)
+	}
+	if req.Class == "" {
+		return in, invalid(`"cls" is missing: use request (the user's text), ingest (outsiders') or recall (your own records)`)
+	}
+	if err := req.Class.Validate(); err != nil {
+		return in, invalid(`"cls": %v`, err)
+	}
+	in = tollhouse.Input{
+		Payload:      string(*req.Payload),
+		Class:        req.Class,
+		Conversation: string(req.Conversation),
+		StartRun:     req.StartRun,
+		Window:       req.Window,
+		Unread:       req.Unread,
+		Thread:       string(req.Thread),
+	}
+	if in.Boundary, refused = readBoundary(req.Boundary); refused != nil {
+		return in, refused
+	}
+	if in.Session, refused = readSession(req.Session); refused != nil {
+		return in, refused
+	}
+	if in.Session != nil && in.Conversation != "" {
+		return in, invalid(`"conversation_id" and "session" are both set: send the first to have the server keep the session, or the second to keep it yourself`)
+	}
+	return in, nil
+}
+
+// readBoundary takes an object or a bare name.
+func readBoundary(raw json.RawMessage) (b tollhouse.Boundary, refused *refusal) {
+	switch {
+	case len(raw) == 0:
+	case raw[0] == '"':
+		refused = decode(raw, "boundary", &b.Name)
+	default:
+		refused = decode(raw, "boundary", &b)
+	}
+	return b, refused
+}
+
+// readSession takes an object, or a string that holds one.
+func readSession(raw json.RawMessage) (s *tollhouse.Session, refused *refusal) {
+	if len(raw) > 0 && raw[0] == '"' {
+		var inner string
+		if refused = decode(raw, "session", &inner); refused != nil {
+			return nil, refused
+		}
+		raw = json.RawMessage(inner)
+	}
+	if len(raw) > 0 {
+		refused = decode(raw, "session", &s)
+	}
+	return s, refused
+}

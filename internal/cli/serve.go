@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/api"
+)
+
+// serveHeap makes the collector work harder before garbage doubles a full server's heap.
+const serveHeap = 384 << 20
+
+func init() { register(newServeCommand) }
+
+type serveFlags struct {
+	listen string
+	hosts  []string
+}
+
+func newServeCommand(a *app) *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the HTTP API",
+		Long: `Serve the HTTP API until interrupted, then finish the requests in flight.
+
+Any address but loopback needs TOLLHOUSE_TOKEN. Once that is set, every route
+but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.`,
+		Example: `  tollhouse serve --policy agent.yaml
+  curl 127.0.0.1:8717/v1/inspect -d '{"payload": "Blue kettle, $24", "cls": "ingest"}'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), flags) },
+	}
+	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8717", "`HOST:PORT` to listen on; port 0 picks a free one")
+	cmd.Flags().StringSliceVar(&flags.hosts, "allow-host", nil, "host `NAME` that clients may use, such as a reverse proxy's (repeatable)")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, flags serveFlags) error {
+	for _, host := range flags.hosts {
+		if host == "" || strings.ContainsAny(host, "/* ") {
+			return fmt.Errorf("--allow-host %q is not a host name: give one such as tollhouse.example.com", host)
+		}
+	}
+	fw, err := a.serveFirewall()
+	if err != nil {
+		return err
+	}
+	// A secret read from a file often ends in a newline, which no header can carry.
+	token := strings.TrimSpace(os.Getenv("TOLLHOUSE_TOKEN"))
+	ln, err := api.Listen(flags.listen, token)
+	if err != nil {
+		return err
+	}
+	defer ln.Close()
+	addr := *ln.Addr().(*net.TCPAddr)
+	handler := api.New(api.Config{
+		Firewall: fw,
+		Token:    token,
+		Hosts:    flags.hosts,
+		AnyHost:  !addr.IP.IsLoopback() && len(flags.hosts) == 0,
+		Logger:   a.log,
+	})
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(serveHeap)
+	}
+	if err := a.printServeURL(addr); err != nil {
+		return err
+	}
+	return api.Serve(ctx, ln, handler, fw.Flush)
+}
+
+func (a *app) printServeURL(addr net.TCPAddr) error {
+	if addr.IP.IsUnspecified() {
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	url := "http://" + addr.String()
+	if a.json {
+		return writeJSON(a.stdout, map[string]string{"url": url})
+	}
+	_, err := fmt.Fprintln(a.stdout, "Listening on", url)
+	return err
+}
+
+func (a *app) serveFirewall() (*tollhouse.Firewall, error) {
+	if a.policy == "" {
+		return tollhouse.New(nil, nil)
+	}
+	return tollhouse.FromConfig(a.policy, nil)
+}
