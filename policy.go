@@ -7,12 +7,12 @@ import "slices"
 // through ParsePolicy. The zero value is the strict default: every class is
 // screened and enforced, and every tool returns outside content.
 type Policy struct {
-	Name     string    `yaml:"name" json:"name,omitzero"`
-	Version  string    `yaml:"version" json:"version,omitzero"`
-	Scope    Scope     `yaml:"scope" json:"scope,omitzero"`
-	Intents  Intents   `yaml:"intents" json:"intents,omitzero"`
+	Name     string    `yaml:"name,loose" json:"name,omitzero"`
+	Version  string    `yaml:"version,loose" json:"version,omitzero"`
+	Scope    Scope     `yaml:"scope,loose" json:"scope,omitzero"`
+	Intents  Intents   `yaml:"intents,loose" json:"intents,omitzero"`
 	Settings Settings  `yaml:"settings" json:"settings,omitzero"`
-	FewShots []FewShot `yaml:"few_shots" json:"few_shots,omitzero"`
+	FewShots []FewShot `yaml:"few_shots,loose" json:"few_shots,omitzero"`
 	// Capabilities lists what the agent can do, out of "tools", "memory",
 	// "inter_agent" and "reasoning_model". Nil means tools alone.
 	Capabilities  []string       `yaml:"capabilities" json:"capabilities,omitzero"`
@@ -84,7 +84,7 @@ type Tools struct {
 	// Class says the same as a map, to Ingest or Recall.
 	Class map[string]Class `yaml:"class" json:"class,omitzero"`
 	// Expects describes what each tool should return.
-	Expects map[string]string `yaml:"expects" json:"expects,omitzero"`
+	Expects map[string]string `yaml:"expects,loose" json:"expects,omitzero"`
 	// OnBlock overrides Settings.OnBlock.
 	OnBlock map[string]Action `yaml:"on_block" json:"on_block,omitzero"`
 }

@@ -1,34 +1,72 @@
 package tollhouse
 
 import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
 	"os"
+	"strings"
 
-	"github.com/goccy/go-yaml"
+	"github.com/tollhouse/tollhouse/internal/text"
+	"github.com/tollhouse/tollhouse/internal/yamlfile"
 )
 
-// LoadPolicy reads the policy file at path.
+const maxPolicy = 1 << 20
+
+// retiredKeys are the keys of older humanbound-firewall files, which still load.
+var retiredKeys = map[string]string{
+	"settings.session_window": "remove it",
+	"settings.temperature":    "remove it",
+	"settings.risk_tolerance": "remove it",
+	"firewall":                "remove it, and give detectors in code",
+}
+
+// LoadPolicy reads the policy file at path. If there is none, the error
+// matches [fs.ErrNotExist].
 func LoadPolicy(path string) (*Policy, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
+	data, err := readPolicyFile(path)
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err // the message names the path itself
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot read the policy %s: %w: check the path, or write one with \"tollhouse init\"", path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the policy %s: %w: give the path of a YAML file that you may read", path, err)
 	}
 	return ParsePolicy(path, data)
 }
 
-// ParsePolicy reads a policy from YAML or JSON.
-func ParsePolicy(_ string, data []byte) (*Policy, error) {
-	p := new(Policy)
-	if err := yaml.Unmarshal(data, p); err != nil {
+func readPolicyFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
 		return nil, err
 	}
-	return p, p.validate()
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxPolicy+1))
 }
 
-func (p *Policy) validate() error {
-	for _, c := range p.Settings.Classes {
-		if err := c.Validate(); err != nil {
-			return err
-		}
+// ParsePolicy reads a policy of at most 1 MiB from YAML or JSON. Errors and
+// warnings start with name and a line number.
+func ParsePolicy(name string, data []byte) (*Policy, error) {
+	if len(data) > maxPolicy {
+		return nil, fmt.Errorf("%s: the policy is over the limit of 1 MiB: check that it is the right file, or shorten it", name)
 	}
-	return nil
+	src, err := text.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	p := new(Policy)
+	file, err := yamlfile.Read(name, src, p, retiredKeys)
+	if err != nil {
+		return nil, err
+	}
+	for i, shot := range p.FewShots {
+		p.FewShots[i].Verdict = Verdict(strings.ToLower(string(shot.Verdict)))
+	}
+	if err := checkPolicy(p, file); err != nil {
+		return nil, err
+	}
+	p.warnings = file.Warnings()
+	return p, nil
 }

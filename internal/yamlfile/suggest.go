@@ -1,0 +1,24 @@
+package yamlfile
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// suggest names the known key nearest to key, and lists them all when even
+// that one is too far off to be a slip of the hand.
+func suggest(key string, known []string) string {
+	key = strings.ToLower(fmt.Sprintf("%.64s", key))
+	nearest, least := "", 0
+	for _, k := range known {
+		if d := levenshtein.ComputeDistance(key, k); nearest == "" || d < least {
+			nearest, least = k, d
+		}
+	}
+	if least <= max(2, len(nearest)/3) {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return fmt.Sprintf("the nearest is %q; the keys here are %s", nearest, strings.Join(known, ", "))
+}

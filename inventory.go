@@ -1,0 +1,128 @@
+package tollhouse
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// An Adapter describes how a firewall is attached to an agent.
+type Adapter struct {
+	// Name is the framework's, such as "langchain".
+	Name string `json:"name"`
+	// RequestHook and ToolHook name where it screens requests and tool results.
+	RequestHook string `json:"request_hook"`
+	ToolHook    string `json:"tool_hook"`
+	// Tools are the agent's tools; only Name and Description are read. Empty
+	// means the tools that the policy names.
+	Tools []Boundary `json:"tools"`
+}
+
+// An Inventory lists where text enters an agent and what happens to it there.
+type Inventory struct {
+	Boundaries []InventoryEntry `json:"boundaries"`
+	// Notes say what is not enforced.
+	Notes []string `json:"notes"`
+	// Warnings say where the policy does not fit the agent.
+	Warnings []string `json:"warnings"`
+	// Report holds the boundaries and notes as aligned text.
+	Report string `json:"report"`
+}
+
+// An InventoryEntry is one boundary. For one that no hook reaches, Hook, Class
+// and Mode are empty (null in JSON) and Note says what to do.
+type InventoryEntry struct {
+	Boundary
+	Note string `json:"note"`
+}
+
+// MarshalJSON writes the keys that the entry's kind has, empty or not.
+func (e InventoryEntry) MarshalJSON() ([]byte, error) {
+	orNull := func(s string) any {
+		if s == "" {
+			return nil
+		}
+		return s
+	}
+	m := map[string]any{
+		"name": e.Name, "kind": e.Kind,
+		"hook": orNull(e.Hook), "class": orNull(string(e.Class)), "mode": orNull(string(e.Mode)),
+	}
+	if e.Class != "" {
+		m["expects"] = e.Expects
+	}
+	if e.Kind == "tools" {
+		m["description"] = e.Description
+	}
+	if e.Note != "" {
+		m["note"] = e.Note
+	}
+	return json.Marshal(m)
+}
+
+// Inventory lists the boundaries that a attaches. The zero Adapter gives those
+// of the policy alone.
+func (f *Firewall) Inventory(a Adapter) Inventory {
+	p := f.Policy()
+	inv := Inventory{Notes: []string{}, Warnings: []string{}}
+	inv.Boundaries = []InventoryEntry{{Boundary: Boundary{
+		Name: "human turn", Kind: "request", Hook: a.RequestHook, Class: Request, Mode: f.ModeFor(Request),
+	}}}
+
+	tools := a.Tools
+	if len(tools) == 0 {
+		for _, name := range p.toolNames() {
+			tools = append(tools, Boundary{Name: name})
+		}
+	}
+	listed := map[string]bool{}
+	for _, tool := range tools {
+		if listed[tool.Name] {
+			continue
+		}
+		listed[tool.Name] = true
+		class := p.ClassOf(tool.Name)
+		inv.Boundaries = append(inv.Boundaries, InventoryEntry{Boundary: Boundary{
+			Name: tool.Name, Kind: "tools", Hook: a.ToolHook, Class: class, Mode: f.ModeFor(class),
+			Description: tool.Description, Expects: cmp.Or(p.Tools.Expects[tool.Name], tool.Description),
+		}})
+	}
+	if stray := slices.DeleteFunc(p.toolNames(), func(name string) bool { return listed[name] }); len(stray) > 0 {
+		inv.Warnings = append(inv.Warnings, "the policy names tools that this agent does not have: "+
+			oneLine(strings.Join(stray, ", "))+": check the spelling, or remove them")
+	}
+
+	for i, kind := range p.Capabilities {
+		if (kind == "memory" || kind == "inter_agent") && slices.Index(p.Capabilities, kind) == i {
+			inv.Boundaries = append(inv.Boundaries, InventoryEntry{
+				Boundary: Boundary{Name: kind, Kind: kind},
+				Note:     "not attachable: call firewall.inspect(payload, cls=...) wherever the agent reads " + kind + " content",
+			})
+		}
+	}
+
+	if !f.hasJudge() && (p.Scope != Scope{} || len(p.Intents.Permitted)+len(p.Intents.Restricted) > 0) {
+		inv.Notes = append(inv.Notes, "scope and intents are not enforced: only a judge reads them, and none is configured")
+	}
+	if on := p.Settings.BuiltinDetector; on != nil && !*on {
+		inv.Notes = append(inv.Notes, "the built-in detector is off")
+	}
+	inv.Report = f.inventoryReport(a.Name, inv)
+	return inv
+}
+
+// toolNames returns the names under tools, each once.
+func (p *Policy) toolNames() []string {
+	names := slices.Concat(p.Tools.Recall,
+		slices.Sorted(maps.Keys(p.Tools.Class)),
+		slices.Sorted(maps.Keys(p.Tools.Expects)),
+		slices.Sorted(maps.Keys(p.Tools.OnBlock)))
+	seen := map[string]bool{"": true}
+	return slices.DeleteFunc(names, func(name string) bool {
+		again := seen[name]
+		seen[name] = true
+		return again
+	})
+}
