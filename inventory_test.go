@@ -1,0 +1,60 @@
+package tollhouse
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func inventoryOf(t *testing.T, policy string, a Adapter) Inventory {
+	t.Helper()
+	fw, err := New(policyFromText(t, policy), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fw.Inventory(a)
+}
+
+func TestInventoryReport(t *testing.T) {
+	inv := inventoryOf(t, `name: Shop
+intents: {restricted: [Refund]}
+settings: {classes: [request, ingest], mode_by_class: {ingest: log}}
+tools: {recall: [orders, odrers], expects: {orders: one order}}
+`, Adapter{Name: "langchain", RequestHook: "before_model", ToolHook: "wrap_tool_call", Tools: []Boundary{
+		{Name: "orders", Description: "Reads orders."},
+		{Name: "検索", Description: "Searches\n  the web.\x1b[2J"},
+	}})
+	want := `Tollhouse · Shop · adapter=langchain · classes=request,ingest
+ boundary    kind     hook            class    mode   note
+ human turn  request  before_model    request  block
+ orders      tools    wrap_tool_call  recall   off    integrity mode (declared: recall); expects: one order
+ 検索        tools    wrap_tool_call  ingest   log    expects: Searches the web.\x1b[2J
+note: scope and intents are not enforced: only a judge reads them, and none is configured`
+	if diff := cmp.Diff(want, inv.Report); diff != "" {
+		t.Error(diff)
+	}
+	if len(inv.Warnings) != 1 || !strings.Contains(inv.Warnings[0], "does not have: odrers:") {
+		t.Errorf("warnings: %q", inv.Warnings)
+	}
+}
+
+func TestInventoryJSON(t *testing.T) {
+	inv := inventoryOf(t, "capabilities: [memory, reasoning_model]\ntools: {recall: [a], class: {a: recall}}",
+		Adapter{RequestHook: "in", ToolHook: "out"})
+	got, err := json.Marshal(inv.Boundaries)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := `[{"class":"request","expects":"","hook":"in","kind":"request","mode":"block","name":"human turn"},` +
+		`{"class":"recall","description":"","expects":"","hook":"out","kind":"tools","mode":"block","name":"a"},` +
+		`{"class":null,"hook":null,"kind":"memory","mode":null,"name":"memory",` +
+		`"note":"not attachable: call firewall.inspect(payload, cls=...) wherever the agent reads memory content"}]`
+	if diff := cmp.Diff(want, string(got)); diff != "" {
+		t.Error(diff)
+	}
+	if len(inv.Warnings)+len(inv.Notes) != 0 {
+		t.Errorf("warnings %q, notes %q", inv.Warnings, inv.Notes)
+	}
+}
