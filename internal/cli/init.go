@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+//go:embed init_policy.yaml
+var starterPolicy []byte
+
+func init() { register(newInitCommand) }
+
+func newInitCommand(a *app) *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "init [FILE]",
+		Short: "Write a starter policy",
+		Long:  "Write a commented starter policy to FILE, which defaults to --policy and then to agent.yaml.",
+		RunE: func(_ *cobra.Command, args []string) error {
+			path, err := a.policyArg(args)
+			if err != nil {
+				return err
+			}
+			if err := writeStarter(path, force); err != nil {
+				return err
+			}
+			if a.json {
+				return writeJSON(a.stdout, map[string]string{"file": path})
+			}
+			_, err = fmt.Fprintf(a.stdout, "Wrote %s. Edit it, then run: tollhouse check %[1]s\n", path)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "overwrite FILE if it exists")
+	return cmd
+}
+
+// policyArg returns the policy file of a command that takes one as its argument.
+func (a *app) policyArg(args []string) (string, error) {
+	switch {
+	case len(args) == 0:
+		return cmp.Or(a.policy, "agent.yaml"), nil
+	case len(args) > 1 || a.policy != "" && a.policy != args[0]:
+		return "", errors.New("more than one policy file was given: name one, as the argument or with --policy")
+	case args[0] == "":
+		return "", errors.New("the policy's file name is empty: give a path, such as agent.yaml")
+	}
+	return args[0], nil
+}
+
+func writeStarter(path string, force bool) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder: name a file, such as agent.yaml, inside it", path)
+	}
+	flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	if force {
+		flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
+	}
+	f, err := os.OpenFile(path, flags, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s already exists: name another file, or overwrite it with --force", path)
+	} else if err != nil {
+		return fmt.Errorf("cannot write the policy: %w: choose a folder that exists and that you may write to", err)
+	}
+	_, err = f.Write(starterPolicy)
+	return errors.Join(err, f.Close())
+}
