@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +34,8 @@ func (a *app) check(path string) error {
 	if err != nil {
 		return err
 	}
-	fw, err := tollhouse.New(policy, nil)
+	// The warnings are printed below, so the firewall need not log them.
+	fw, err := tollhouse.New(policy, &tollhouse.Options{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

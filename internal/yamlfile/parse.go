@@ -11,6 +11,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 )
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -26,7 +27,7 @@ func (f *File) parse(src string) (root *node, err error) {
 	if err := f.checkLimits(tokens); err != nil {
 		return nil, err
 	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	file, err := parser.Parse(fillEmptyItems(tokens), 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		return nil, f.syntaxError(err)
 	}
@@ -44,6 +45,25 @@ func (f *File) parse(src string) (root *node, err error) {
 		}
 	}
 	return root, nil
+}
+
+// fillEmptyItems puts a null after each bare "-" that ends a list. Without
+// one, the parser takes the next key, and all after it, for that item.
+func fillEmptyItems(tokens token.Tokens) token.Tokens {
+	tokens = slices.DeleteFunc(tokens, func(tk *token.Token) bool { return tk.Type == token.CommentType })
+	filled := make(token.Tokens, 0, len(tokens))
+	for i, tk := range tokens {
+		filled = append(filled, tk)
+		if tk.Type != token.SequenceEntryType || i+2 >= len(tokens) {
+			continue
+		}
+		if tokens[i+2].Type == token.MappingValueType && tokens[i+1].Position.Column <= tk.Position.Column {
+			at := *tk.Position
+			at.Column += 2
+			filled = append(filled, token.New("null", "null", &at))
+		}
+	}
+	return filled
 }
 
 func (f *File) syntaxError(err error) error {
