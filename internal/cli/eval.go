@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -48,6 +49,9 @@ A case has a "payload" and an "expected" of block or pass. It may also have
 			all, err := cases.Read(files, tollhouse.Class(class))
 			if err != nil {
 				return errors.New(text.Printable(err.Error()))
+			}
+			if i := slices.IndexFunc(all, func(c cases.Case) bool { return c.Payload == "" }); i >= 0 {
+				a.warn(fmt.Sprintf("case %s is the first with an empty payload: check that the text is in the payload column", text.Printable(all[i].ID)))
 			}
 			var out io.WriteCloser
 			if decisions != "" {
