@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"os"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
 )
 
@@ -36,20 +34,20 @@ but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.`,
 		Example: `  tollhouse serve --policy agent.yaml
   curl 127.0.0.1:8717/v1/inspect -d '{"payload": "Blue kettle, $24", "cls": "ingest"}'`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd, flags) },
 	}
 	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8717", "`HOST:PORT` to listen on; port 0 picks a free one")
 	cmd.Flags().StringSliceVar(&flags.hosts, "allow-host", nil, "host `NAME` that clients may use, such as a reverse proxy's (repeatable)")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, flags serveFlags) error {
+func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 	for _, host := range flags.hosts {
 		if host == "" || strings.ContainsAny(host, "/* ") {
 			return fmt.Errorf("--allow-host %q is not a host name: give one such as tollhouse.example.com", host)
 		}
 	}
-	fw, err := a.serveFirewall()
+	fw, err := a.firewall(cmd, nil)
 	if err != nil {
 		return err
 	}
@@ -74,7 +72,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) error {
 	if err := a.printServeURL(addr); err != nil {
 		return err
 	}
-	return api.Serve(ctx, ln, handler, fw.Flush)
+	return api.Serve(cmd.Context(), ln, handler, fw.Flush)
 }
 
 func (a *app) printServeURL(addr net.TCPAddr) error {
@@ -87,11 +85,4 @@ func (a *app) printServeURL(addr net.TCPAddr) error {
 	}
 	_, err := fmt.Fprintln(a.stdout, "Listening on", url)
 	return err
-}
-
-func (a *app) serveFirewall() (*tollhouse.Firewall, error) {
-	if a.policy == "" {
-		return tollhouse.New(nil, nil)
-	}
-	return tollhouse.FromConfig(a.policy, nil)
 }
