@@ -1,6 +1,7 @@
 package text
 
 import (
+	"math/bits"
 	"strings"
 	"sync/atomic"
 	"unicode"
@@ -97,24 +98,28 @@ func at(s string, i int) (rune, int, kind) {
 // seek returns the offset of the first character from i on whose kind is least
 // or later, or len(s).
 func seek(s string, i int, least kind) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for i < len(s) {
 		var r rune
 		var n int
-		switch c := s[i]; {
-		case c >= ' ' && c < 0x7f || c == '\n':
-			// Eight bytes at a time while all are printable ASCII.
-			for i++; i+8 <= len(s); i += 8 {
-				if w := word(s[i:]); (w|(w-ones*' ')|(w+ones))&highs != 0 {
-					break
-				}
-			}
-			for i < len(s) && s[i]-' ' < 0x7f-' ' {
-				i++
+		var w uint64
+		if i+8 <= len(s) {
+			w = word(s[i:])
+		}
+		// The first cases step over what is known to be plain, several characters at a time.
+		switch {
+		case w&0x80 == 0 && byte(w)-' ' < 0x7f-' ': // printable ASCII
+			i += bits.TrailingZeros64((w|(w-ones*' ')|(w+ones))&highs) / 8
+			continue
+		case w&0xc0fe == 0x80d0: // U+0400 to U+047F, Cyrillic
+			i += bits.TrailingZeros64(w&0xc0fec0fec0fec0fe^0x80d080d080d080d0) / 16 * 2
+			continue
+		case w&0xc0c000 == 0x808000 && isHanOrHangul(byte(w)):
+			if i += 3; w>>24&0xc0c000 == 0x808000 && isHanOrHangul(byte(w>>24)) {
+				i += 3
 			}
 			continue
-		case c >= 0xc2 && c < 0xe0 && i+1 < len(s) && s[i+1]&0xc0 == 0x80:
-			r, n = rune(c&0x1f)<<6|rune(s[i+1]&0x3f), 2
+		case w&0xc0e0 == 0x80c0 && byte(w) >= 0xc2:
+			r, n = rune(w&0x1f)<<6|rune(w>>8&0x3f), 2
 		default:
 			if r, n = utf8.DecodeRuneInString(s[i:]); r == utf8.RuneError && n == 1 {
 				return i
@@ -131,6 +136,12 @@ func seek(s string, i int, least kind) int {
 	}
 	return len(s)
 }
+
+// isHanOrHangul reports whether c leads a character of U+4000 to U+9FFF or U+B000 to U+CFFF.
+func isHanOrHangul(c byte) bool { return c-0xe4 <= 0xec-0xe4 && c != 0xea }
+
+// The lowest and the highest bit of each byte of a word.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
 
 // word returns the first eight bytes of s; the compiler makes it one load.
 func word(s string) uint64 {

@@ -161,14 +161,16 @@ func hexDigits(dst []byte, run string) []byte {
 func readAligned(digits, buf []byte, group int, decode func(dst, src []byte) ([]byte, error)) (string, []byte) {
 	// The only error is a digit left over; what came before it is decoded.
 	buf, _ = decode(buf[:0], digits)
-	if isText(buf) && hasWords(buf, 0) {
+	if isText(buf) && (len(buf) >= minStretch || hasWords(buf, 0)) {
 		return string(buf), buf
 	}
 	if len(buf) < minStretch {
 		return "", buf
 	}
-	if wide, ok := fromUTF16(buf); ok && isText(wide) && hasWords(wide, 1) {
-		return string(wide), buf
+	if bytes.Count(buf, []byte{0}) > len(buf)/3 { // as PowerShell encodes commands
+		if wide, ok := fromUTF16(buf); ok && isText(wide) && hasWords(wide, 1) {
+			return string(wide), buf
+		}
 	}
 	text := appendProse(nil, buf)
 	for shift := 1; shift < group; shift++ {
@@ -204,7 +206,7 @@ func hasWords(b []byte, spaces int) bool {
 			wordy++
 		}
 	}
-	return spaces <= 0 && (2*wordy >= len(b) || len(b) >= minStretch && spaces < -2)
+	return spaces <= 0 && 2*wordy >= len(b)
 }
 
 // appendProse appends the stretches of b that read as sentences, a line each.

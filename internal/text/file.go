@@ -82,21 +82,25 @@ func wideEncoding(b []byte) encoding.Encoding {
 	}
 	// Without a mark, the high bytes tell: zero for ASCII, small for most alphabets.
 	sample := b[:min(len(b), 4096)]
-	var small [2]int
+	var small, spaces [2]int
 	for i, c := range sample {
 		if c < '\t' || c == 0x0e {
 			small[i%2]++
 		}
+		if c == 0 && i^1 < len(sample) && isSpace(sample[i^1]) {
+			spaces[i%2]++
+		}
 	}
-	enough := len(sample) / 4
-	if !utf8.Valid(b) {
-		enough = len(sample) / 40 // Chinese or Japanese, with some ASCII
-	}
-	switch {
-	case small[1] > enough && small[1] > 3*small[0]:
-		return little
-	case small[0] > enough && small[0] > 3*small[1]:
-		return big
+	for side, enc := range []encoding.Encoding{big, little} {
+		other := 1 - side
+		if small[side] > len(sample)/4 && small[side] > 3*small[other] {
+			return enc
+		}
+		// Chinese and Japanese have only their spaces and line ends to go by.
+		if spaces[side] > 3*spaces[other] && spaces[side] > len(sample)/1000 && len(b)%2 == 0 &&
+			!utf8.Valid(b) && !bytes.Contains(sample, []byte{0, 0}) {
+			return enc
+		}
 	}
 	return nil
 }

@@ -51,8 +51,8 @@ func hiddenText(run string, k kind) string {
 			}
 		}
 	case k == zeroWidth && len(run) >= 32:
-		if b = bits(run, 0); !isText(b) {
-			b = bits(run, 1)
+		if b = fromBinary(run, 0); !isText(b) {
+			b = fromBinary(run, 1)
 		}
 	}
 	if !isText(b) {
@@ -73,9 +73,9 @@ func tagBytes(run string) (b []byte) {
 	return b
 }
 
-// bits reads a run as binary: its first character is the digit first, the next
+// fromBinary reads a run as binary: its first character is the digit first, the next
 // different one is the other digit, and any third is a separator.
-func bits(run string, first byte) (b []byte) {
+func fromBinary(run string, first byte) (b []byte) {
 	one, _ := utf8.DecodeRuneInString(run)
 	var other rune
 	var c, n byte
@@ -115,20 +115,10 @@ func isGreekOrCyrillic(c byte) bool { return c >= 0xce && c <= 0xd4 }
 // Latin. It needs valid UTF-8.
 func foldLookalikes(v View) View {
 	s, w := v.Text, rewriter{from: v}
-	for i := 0; i < len(s); i++ {
-		for i+8 <= len(s) && word(s[i:])&0x8080808080808080 == 0 {
-			i += 8
-		}
-		if i == len(s) || !isGreekOrCyrillic(s[i]) {
-			continue
-		}
+	for i := nextMixed(s, 0); i < len(s); i = nextMixed(s, i) {
 		start := i
-		for i < len(s) && isGreekOrCyrillic(s[i]) {
-			i += 2
-		}
-		if (start == 0 || !isLetter(s[start-1])) && (i >= len(s) || !isLetter(s[i])) {
-			i--
-			continue
+		for start >= 2 && isGreekOrCyrillic(s[start-2]) {
+			start -= 2
 		}
 		for i < len(s) && (isLetter(s[i]) || isGreekOrCyrillic(s[i])) {
 			i = charAt(s, i)[1]
@@ -141,9 +131,26 @@ func foldLookalikes(v View) View {
 				}
 			}
 		}
-		i--
 	}
 	return w.view()
+}
+
+// nextMixed finds where a Latin letter meets a Greek or Cyrillic one, from i on,
+// and returns the offset of the second of them.
+func nextMixed(s string, i int) int {
+	for i++; i < len(s); i++ {
+		// Step over windows that have no ASCII letter, or nothing but ASCII.
+		for ; i+7 <= len(s); i += 7 {
+			if w := word(s[i-1:]); w&highs != 0 && w<<1&^w&highs != 0 {
+				break
+			}
+		}
+		if i < len(s) && (isGreekOrCyrillic(s[i]) && isLetter(s[i-1]) ||
+			i >= 2 && isLetter(s[i]) && isGreekOrCyrillic(s[i-2])) {
+			return i
+		}
+	}
+	return len(s)
 }
 
 var inlineTags = map[string]bool{

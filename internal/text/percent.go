@@ -12,7 +12,7 @@ func percentRuns(s string, runs []decodedRun) []decodedRun {
 	percent, plus, done := find(s, 0, '%'), find(s, 0, '+'), 0
 	for i := min(percent, plus); i < len(s); i = min(percent, plus) {
 		chars := urlChars.has
-		if b, ok := hexAfter(s[i:], "%", 2); ok && isLetter(byte(b)) {
+		if b, ok := hexAfter(s[i:], "%", 2); ok && isLetter(byte(b)) && inWord(s, i) {
 			// No encoder escapes a letter, so this hides words: take the sentence.
 			chars = func(c byte) bool { return c == ' ' || urlChars[c] }
 		}
@@ -33,6 +33,11 @@ func percentRuns(s string, runs []decodedRun) []decodedRun {
 		}
 	}
 	return runs
+}
+
+// inWord tells the escape at i from a Turkish percentage such as "%65".
+func inWord(s string, i int) bool {
+	return i > 0 && isLetter(s[i-1]) || i+3 < len(s) && (isLetter(s[i+3]) || s[i+3] == '%')
 }
 
 func percentDecode(dst []byte, run string) (data []byte, escapes int) {
