@@ -1,163 +1,82 @@
 package yamlfile
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+// Limits on a file with its aliases expanded.
+const (
+	maxDepth  = 32
+	maxValues = 200_000
+	maxBytes  = 4 << 20
+)
 
-func (f *File) parse(src string) (root *node, err error) {
-	// The file may come from anywhere, and must not take a server down with the parser.
-	defer func() {
-		if recover() != nil {
-			root, err = nil, f.errorf(1, "the file is not valid YAML: check its quotes, brackets and indentation")
-		}
-	}()
-	tokens := lexer.Tokenize(lineEnds.Replace(src))
-	if err := f.checkLimits(tokens); err != nil {
-		return nil, err
-	}
-	file, err := parser.Parse(fillEmptyItems(tokens), 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return nil, f.syntaxError(err)
-	}
-	r := resolver{File: f, anchors: map[string]*node{}}
-	root = &node{line: 1}
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
-			continue
-		}
-		if root.kind != null {
-			return nil, f.errorf(lineOf(doc.Body), "a second document starts here: remove the --- line above it")
-		}
-		if root, err = r.resolve(doc.Body); err != nil {
-			return nil, err
-		}
-	}
-	return root, nil
-}
-
-// fillEmptyItems puts a null after each bare "-" that ends a list. Without
-// one, the parser takes the next key, and all after it, for that item.
-func fillEmptyItems(tokens token.Tokens) token.Tokens {
-	tokens = slices.DeleteFunc(tokens, func(tk *token.Token) bool { return tk.Type == token.CommentType })
-	filled := make(token.Tokens, 0, len(tokens))
-	for i, tk := range tokens {
-		filled = append(filled, tk)
-		if tk.Type != token.SequenceEntryType || i+2 >= len(tokens) {
-			continue
-		}
-		if tokens[i+2].Type == token.MappingValueType && tokens[i+1].Position.Column <= tk.Position.Column {
-			at := *tk.Position
-			at.Column += 2
-			filled = append(filled, token.New("null", "null", &at))
-		}
-	}
-	return filled
-}
-
-func (f *File) syntaxError(err error) error {
-	line, cause := 1, err.Error()
-	if e, ok := errors.AsType[yaml.Error](err); ok && e.GetToken() != nil {
-		line, cause = e.GetToken().Position.Line, e.GetMessage()
-	}
-	fix := "check the indentation, and put quotes around text that holds \": \" or starts with a symbol"
+func (f *File) parse(src string) (*node, error) {
+	src = normalize(src)
+	docs, err := documents(src)
 	switch {
-	case strings.Contains(cause, "\t") || strings.Contains(cause, "tab character"):
-		fix = "indent with spaces, not tabs"
-	case strings.Contains(cause, "escape"):
-		fix = "double the backslash, or use single quotes"
-	case strings.Contains(cause, "quoted text"):
-		fix = "close the quote"
-	case strings.ContainsAny(cause, "]}"):
-		fix = "close the bracket and put commas between its items"
+	case err != nil:
+		return nil, f.syntaxError(src, err)
+	case len(docs) == 0:
+		return &node{line: 1}, nil
+	case len(docs) > 1:
+		return nil, f.errorf(docs[1].Line, "a second document starts here: remove the --- line above it")
 	}
-	// The parser's message may quote the file, control characters and all.
-	cause = strings.Map(func(r rune) rune {
-		if strconv.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, fmt.Sprintf("%.200s", cause))
-	return f.errorf(line, "not valid YAML (%s): %s", cause, fix)
+	return resolver{f, map[*yaml.Node]*node{}}.resolve(docs[0])
 }
 
-func lineOf(n ast.Node) int { return n.GetToken().Position.Line }
+func (f *File) tooDeep(line int) error {
+	return f.errorf(line, "values are nested more than %d deep: flatten them", maxDepth)
+}
 
 // A resolver turns the parser's tree into nodes.
 type resolver struct {
 	*File
-	anchors map[string]*node
+	anchored map[*yaml.Node]*node
 }
 
-func (r resolver) resolve(in ast.Node) (*node, error) {
-	if in == nil {
-		return &node{}, nil
+func (r resolver) resolve(in *yaml.Node) (*node, error) {
+	if in.Kind == yaml.AliasNode {
+		if n := r.anchored[in.Alias]; n != nil {
+			return n, nil
+		}
+		return nil, r.errorf(in.Line, "the alias *%.40s is inside its own anchor: write the value out", in.Value)
 	}
-	n := &node{line: lineOf(in)}
-	switch in := in.(type) {
-	case *ast.NullNode:
-	case *ast.StringNode:
+	if !strings.HasPrefix(in.ShortTag(), "!!") {
+		return nil, r.errorf(in.Line, "the tag %.40q is not supported: write the value out, in quotes if it starts with !", in.Tag)
+	}
+	n := &node{line: in.Line}
+	var err error
+	switch {
+	case in.Kind == yaml.SequenceNode:
+		err = r.resolveItems(n, in.Content)
+	case in.Kind == yaml.MappingNode:
+		err = r.resolvePairs(n, in.Content)
+	case in.Tag != "!!null":
 		n.kind, n.text = scalar, in.Value
-	case *ast.LiteralNode:
-		n.kind, n.text = scalar, in.Value.Value
-	case *ast.MappingKeyNode:
-		return r.resolve(in.Value)
-	case *ast.TagNode:
-		return r.resolveTag(in)
-	case *ast.AnchorNode:
-		target, err := r.resolve(in.Value)
-		r.anchors[in.Name.GetToken().Value] = target
-		return target, err
-	case *ast.AliasNode:
-		name := in.Value.GetToken().Value
-		target := r.anchors[name]
-		if target == nil {
-			return nil, r.errorf(n.line, "no anchor %.40q ends above this alias: define it first, or put quotes around text that starts with *", name)
-		}
-		return target, nil
-	case *ast.SequenceNode:
-		n.kind = list
-		for _, v := range in.Values {
-			item, err := r.resolve(v)
-			if err != nil {
-				return nil, err
-			}
-			if err := r.adopt(n, item); err != nil {
-				return nil, err
-			}
-			n.items = append(n.items, item)
-		}
-	case *ast.MappingNode:
-		return n, r.resolvePairs(n, in.Values)
-	case *ast.MappingValueNode:
-		return n, r.resolvePairs(n, []*ast.MappingValueNode{in})
-	default:
-		n.kind, n.text = scalar, in.GetToken().Value
 	}
-	return n, nil
+	if in.Anchor != "" {
+		r.anchored[in] = n
+	}
+	return n, err
 }
 
-var standardTags = []string{"!", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map", "!!set", "!!omap", "!!pairs", "!!binary", "!!timestamp"}
-
-func (r resolver) resolveTag(in *ast.TagNode) (*node, error) {
-	switch tag := in.Start.Value; {
-	case !slices.Contains(standardTags, tag):
-		return nil, r.errorf(lineOf(in), "the tag %.40q is not supported: write the value out, in quotes if it starts with !", tag)
-	case tag == "!!null":
-		return &node{line: lineOf(in)}, nil
+func (r resolver) resolveItems(n *node, in []*yaml.Node) error {
+	n.kind = list
+	for _, v := range in {
+		item, err := r.resolve(v)
+		if err != nil {
+			return err
+		}
+		if err := r.adopt(n, item); err != nil {
+			return err
+		}
+		n.items = append(n.items, item)
 	}
-	return r.resolve(in.Value)
+	return nil
 }
 
 // adopt counts child under parent, and refuses a tree that aliases have blown up.
@@ -166,24 +85,24 @@ func (r resolver) adopt(parent, child *node) error {
 	if parent.depth > maxDepth {
 		return r.tooDeep(parent.line)
 	}
-	if parent.values > maxExpandedValues || parent.bytes > maxExpandedBytes {
-		return r.errorf(parent.line, "aliases expand to more than %d values or %d MiB: use fewer", maxExpandedValues, maxExpandedBytes>>20)
+	if parent.values > maxValues || parent.bytes > maxBytes {
+		return r.errorf(parent.line, "the file holds more than %d values or %d MiB once aliases are expanded: shorten it", maxValues, maxBytes>>20)
 	}
 	return nil
 }
 
 // resolvePairs follows PyYAML: a repeated key's last value wins, a mapping's
 // own keys beat merged ones, and the first of a list of merges beats the rest.
-func (r resolver) resolvePairs(n *node, in []*ast.MappingValueNode) error {
+func (r resolver) resolvePairs(n *node, in []*yaml.Node) error {
 	n.kind = mapping
 	var merged []*node
 	index := map[string]int{}
-	for _, kv := range in {
-		key, err := r.resolve(kv.Key)
+	for kv := range slices.Chunk(in, 2) {
+		key, err := r.resolve(kv[0])
 		if err != nil {
 			return err
 		}
-		value, err := r.resolve(kv.Value)
+		value, err := r.resolve(kv[1])
 		if err != nil {
 			return err
 		}
@@ -191,11 +110,11 @@ func (r resolver) resolvePairs(n *node, in []*ast.MappingValueNode) error {
 		if err := r.adopt(n, value); err != nil {
 			return err
 		}
-		p := pair{key.text, lineOf(kv.Key), value}
+		p := pair{key.text, kv[0].Line, value}
 		switch i, repeated := index[p.key]; {
 		case key.kind > scalar:
 			return r.errorf(p.line, "a key must be text, not %s: put it in quotes", key.describe())
-		case kv.Key.IsMergeKey():
+		case kv[0].Tag == "!!merge":
 			sources := []*node{value}
 			if value.kind == list {
 				sources = slices.Clone(value.items)

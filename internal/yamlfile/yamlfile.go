@@ -92,7 +92,13 @@ func (f *File) Warnings() []string {
 }
 
 // Warn adds a warning about the value at path.
-func (f *File) Warn(path Path, text string) { f.warnf(f.line(path), "%s: %s", path, text) }
+func (f *File) Warn(path Path, text string) {
+	if len(f.warnings) == maxWarnings {
+		f.dropped++ // without the search for its line
+		return
+	}
+	f.warnf(f.line(path), "%s: %s", path, text)
+}
 
 // Locate puts the file, line and path in front of err.
 func (f *File) Locate(path Path, err error) error {

@@ -24,6 +24,8 @@ type rule struct {
 // The expected values are PyYAML's.
 func TestRead(t *testing.T) {
 	for src, want := range map[string]sample{
+		"map: {a: b\n    c}\n":                                {Map: map[string]string{"a": "b c"}},
+		"text: |2+\n\nlist: [a]":                              {Text: "\n", List: []string{"a"}},
 		"on: Yes\ncount: 0x10":                                {On: true, Count: 16},
 		"text: a\ntext: b":                                    {Text: "b"},
 		"text: 'null'\nlist: Null":                            {Text: "null"},
@@ -73,22 +75,22 @@ func TestRefusals(t *testing.T) {
 		{"text: a: b", "put quotes around"},
 		{"text: a\n---\ntext: b", "f:3: a second document"},
 		{"text: !env HOME", `the tag "!env" is not supported`},
-		{"list: &a [*a]", `no anchor "a"`},
+		{"list: &a [*a]", "inside its own anchor"},
 		{"map: {<<: a}", "<< cannot merge"},
 		{"count: 1.5", "write a whole number"},
 		{"on: maybe", "write true or false"},
 		{"text: [a]", "write one value"},
 		{"rules:\n  a:\n    mx: 1", `f:3: unknown key rules.a.mx: did you mean "max"?`},
 		{"rules: {a: {\"\\e[2J\": 1}}", `unknown key rules.a."\x1b[2J"`},
-		{laughs("x", "[%s]"), "aliases expand"},
-		{laughs("{k: v}", "{<<: [%s]}"), "aliases expand"},
-		{laughs(strings.Repeat("x", 100_000), "[%s]"), "f:3: aliases expand"},
+		{laughs("x", "[%s]"), "aliases are expanded"},
+		{laughs("{k: v}", "{<<: [%s]}"), "aliases are expanded"},
+		{laughs(strings.Repeat("x", 100_000), "[%s]"), "f:3: the file holds more than"},
 		{strings.Repeat("[", 100_000), "nested more than"},
 		{strings.Repeat("- ", 1000) + "a", "nested more than"},
 		{lines(100, func(i int) string { return strings.Repeat(" ", i) + "a:" }), "nested more than"},
-		{lines(maxKeys+1, func(i int) string { return fmt.Sprintf("k%d: v", i) }), "more than 5000 keys"},
-		{"list:\n" + strings.Repeat("- a\n", maxEntries), "more than 50000 keys and list items"},
-		{strings.Repeat("k", maxPath+1) + ": v", "a key is longer"},
+		{"on: yes\nmap:\n    a: b\n    c: d\n  e: f\ntext: a\n", "f:5: not valid YAML"},
+		{"on: yes\ntext: *a\nlist: []", "f:2: not valid YAML (unknown anchor"},
+		{"on: yes\ntext: \x01\nlist: []", "f:2: not valid YAML (control characters"},
 	} {
 		if _, err := Read("f", c.src, new(sample), nil); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.50q: got %v, want %s", c.src, err, c.want)
