@@ -59,7 +59,7 @@ func checkSpans(t interface{ Fatalf(string, ...any) }, payload string, from, len
 		if s[0] < 0 || s[0] > s[1] || s[1] > len(payload) {
 			t.Fatalf("%v is outside %q", s, payload)
 		}
-		if utf8.ValidString(payload) && !(utf8.ValidString(payload[:s[0]]) && utf8.ValidString(payload[s[1]:])) {
+		if utf8.ValidString(payload) && (!utf8.ValidString(payload[:s[0]]) || !utf8.ValidString(payload[s[1]:])) {
 			t.Fatalf("%v cuts a character of %q", s, payload)
 		}
 	}
