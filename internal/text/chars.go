@@ -108,7 +108,11 @@ func seek(s string, i int, least kind) int {
 		// The first cases step over what is known to be plain, several characters at a time.
 		switch {
 		case w&0x80 == 0 && byte(w)-' ' < 0x7f-' ': // printable ASCII
-			i += bits.TrailingZeros64((w|(w-ones*' ')|(w+ones))&highs) / 8
+			for unprintable(w) == 0 && i+16 <= len(s) {
+				i += 8
+				w = word(s[i:])
+			}
+			i += bits.TrailingZeros64(unprintable(w)) / 8
 			continue
 		case w&0xc0fe == 0x80d0: // U+0400 to U+047F, Cyrillic
 			i += bits.TrailingZeros64(w&0xc0fec0fec0fec0fe^0x80d080d080d080d0) / 16 * 2
@@ -142,6 +146,10 @@ func isHanOrHangul(c byte) bool { return c-0xe4 <= 0xec-0xe4 && c != 0xea }
 
 // The lowest and the highest bit of each byte of a word.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// unprintable is 0 if w is all printable ASCII. Otherwise its lowest bit lies in
+// the first byte that is not.
+func unprintable(w uint64) uint64 { return (w | (w - ones*' ') | (w + ones)) & highs }
 
 // word returns the first eight bytes of s; the compiler makes it one load.
 func word(s string) uint64 {
