@@ -18,6 +18,9 @@ type Policy struct {
 	Capabilities  []string       `yaml:"capabilities" json:"capabilities,omitzero"`
 	Tools         Tools          `yaml:"tools,strict" json:"tools,omitzero"`
 	IgnorePhrases []IgnorePhrase `yaml:"ignore_phrases" json:"ignore_phrases,omitzero"`
+	Budget        Budget         `yaml:"budget" json:"budget,omitzero"`
+	Ledger        LedgerSettings `yaml:"ledger" json:"ledger,omitzero"`
+	Prices        Prices         `yaml:"prices" json:"prices,omitzero"`
 
 	warnings []string
 }

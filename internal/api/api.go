@@ -24,6 +24,8 @@ type Config struct {
 	// AnyHost accepts every name. It has no effect without a Token.
 	AnyHost bool
 	Mounts  []Mount
+	// Metrics answers GET /metrics. Nil means a 404.
+	Metrics http.Handler
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }

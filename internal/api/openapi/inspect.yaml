@@ -1,0 +1,109 @@
+paths:
+  /v1/inspect:
+    post:
+      operationId: inspect
+      summary: Screen one payload
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/InspectRequest"}}}
+      responses:
+        "200":
+          description: The decision, whether it passes or blocks.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/conversations/{id}:
+    parameters: [{$ref: "#/components/parameters/ConversationID"}]
+    get:
+      operationId: getConversation
+      summary: Read a conversation's session
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/conversations/{id}/reset:
+    parameters: [{$ref: "#/components/parameters/ConversationID"}]
+    post:
+      operationId: resetConversation
+      summary: Zero a session's counts
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  parameters:
+    ConversationID: {name: id, in: path, required: true, schema: {type: string}}
+  responses:
+    Session:
+      description: The session.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
+  schemas:
+    Class:
+      type: string
+      enum: [request, ingest, recall]
+      description: The user's text, outsiders' text, or your own records.
+    Boundary:
+      type: object
+      properties:
+        name: {type: string}
+        kind: {type: string}
+        hook: {type: string}
+        description: {type: string}
+        expects: {type: string}
+        args: {description: The arguments that the tool was called with.}
+        tool_call_id: {type: string}
+    InspectRequest:
+      type: object
+      required: [payload, cls]
+      properties:
+        payload: {type: string}
+        cls: {$ref: "#/components/schemas/Class"}
+        conversation_id: {type: string, description: The server keeps the session. Not with session.}
+        session: {oneOf: [{$ref: "#/components/schemas/Session"}, {type: string}]}
+        start_run: {type: boolean, description: Advances the run and pins this request.}
+        window:
+          type: array
+          items: {type: object, properties: {role: {type: string}, content: {type: string}}}
+        boundary: {oneOf: [{$ref: "#/components/schemas/Boundary"}, {type: string}]}
+        unread: {type: array, items: {type: string}}
+        thread_id: {type: string, description: The task that the decision belongs to.}
+        key: {type: string, description: The visit. The default is the task's open visit.}
+    Decision:
+      type: object
+      required: [verdict, action]
+      properties:
+        verdict: {type: string, enum: [pass, block, review]}
+        category: {type: string}
+        tier: {type: integer}
+        probabilities: {type: object, additionalProperties: {type: number}}
+        explanation: {type: string, description: For the operator. Never show it to the model.}
+        action: {type: string, description: "pass, or else what to do: reject, withhold, redact, deny or ask."}
+        replacement: {type: string, description: What the model may read instead of the payload.}
+        session: {$ref: "#/components/schemas/Session"}
+        cls: {type: string}
+        boundary: {$ref: "#/components/schemas/Boundary"}
+        mode_applied: {type: string, enum: [block, log, passthrough, "off"]}
+        elapsed_ms: {type: number}
+        spans:
+          type: array
+          description: The flagged passages, as UTF-8 byte offsets.
+          items: {type: array, items: {type: integer}, minItems: 2, maxItems: 2}
+        unread: {type: array, items: {type: string}}
+        cause: {type: string, enum: [doubt, outage], description: Why the verdict is review.}
+        steps:
+          type: array
+          items: {type: object, properties: {name: {type: string}, outcome: {type: string}, elapsed_ms: {type: number}}}
+    Session:
+      type: object
+      properties:
+        v: {type: integer}
+        run: {type: integer}
+        pinned_request: {type: string}
+        counts:
+          type: object
+          properties:
+            evaluations: {type: integer}
+            blocks: {type: integer}
+            escalations: {type: integer}
+            by_class: {type: object, additionalProperties: {type: integer}}
+            by_category: {type: object, additionalProperties: {type: integer}}
+        recent: {type: array, items: {type: object, additionalProperties: {type: string}}}
+        posture: {type: string, enum: [normal, elevated]}
+        last_seen: {type: string}
