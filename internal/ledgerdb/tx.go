@@ -1,0 +1,60 @@
+package ledgerdb
+
+import "context"
+
+// A Tx is a transaction. After a statement fails the rest do nothing, and
+// DB.Do returns that first error.
+type Tx struct {
+	ctx  context.Context
+	conn Conn
+	db   *DB
+	err  error
+}
+
+// Err returns the first error so far.
+func (t *Tx) Err() error { return t.err }
+
+// Exec runs a statement.
+func (t *Tx) Exec(sql string, args ...any) {
+	if t.err == nil {
+		t.err = t.conn.Exec(t.ctx, sql, args)
+	}
+}
+
+// Insert runs an INSERT and returns the value generated for the column id.
+func (t *Tx) Insert(sql, id string, args ...any) (n int64) {
+	if t.err == nil {
+		n, t.err = t.conn.Insert(t.ctx, sql, id, args)
+		t.db.markAlive()
+	}
+	return n
+}
+
+// Query calls each for every row. It must not use the transaction.
+func (t *Tx) Query(each func(Row), sql string, args ...any) {
+	if t.err == nil {
+		t.err = t.conn.Query(t.ctx, sql, args, each)
+	}
+}
+
+// Int returns the one number that a query gives, or 0 for no row.
+func (t *Tx) Int(sql string, args ...any) (n int64) {
+	t.Query(func(r Row) { n = r.Int() }, sql, args...)
+	return n
+}
+
+// Text returns the one string that a query gives, or "" for no row.
+func (t *Tx) Text(sql string, args ...any) (s string) {
+	t.Query(func(r Row) { s = r.Text() }, sql, args...)
+	return s
+}
+
+// All returns every row of a query.
+func All[T any](t *Tx, scan func(Row) T, sql string, args ...any) []T {
+	var rows []T
+	t.Query(func(r Row) { rows = append(rows, scan(r)) }, sql, args...)
+	return rows
+}
+
+// Charges is the name of the table of charges. The schema must be known.
+func (t *Tx) Charges() string { return *t.db.charges.Load() }

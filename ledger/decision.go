@@ -1,0 +1,160 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"math/bits"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+)
+
+// maxList bounds each list in a decision.
+const maxList = 1024
+
+// A Decision is what the ledger keeps of a firewall's answer.
+type Decision struct {
+	Seq      int64     `json:"decision_id,omitempty"`   // set by the ledger
+	VisitID  int64     `json:"transition_id,omitempty"` // set by the ledger; 0 if it belongs to no visit
+	At       time.Time `json:"at,omitzero"`             // zero means now
+	ThreadID string    `json:"thread_id,omitempty"`     // may be empty
+	// Key names the visit; empty means the newest open one.
+	Key          string   `json:"key,omitempty"`
+	Conversation string   `json:"conversation_id,omitempty"`
+	Class        string   `json:"cls,omitempty"`
+	Boundary     string   `json:"boundary,omitempty"`
+	ToolCallID   string   `json:"tool_call_id,omitempty"`
+	Verdict      string   `json:"verdict,omitempty"` // "block" counts as a block in any mode
+	Category     string   `json:"category,omitempty"`
+	Action       string   `json:"action,omitempty"`
+	Mode         string   `json:"mode,omitempty"`
+	Tier         int      `json:"tier"`
+	Cause        string   `json:"cause,omitempty"`
+	Probability  *float64 `json:"probability,omitempty"` // nil if nothing was scored
+	Hash         string   `json:"hash,omitempty"`        // of the payload
+	Spans        [][2]int `json:"spans,omitempty"`
+	Unread       int      `json:"unread,omitempty"` // parts that were not screened
+	ElapsedMS    float64  `json:"elapsed_ms"`
+	Steps        []Step   `json:"steps,omitempty"`
+	Excerpt      string   `json:"excerpt,omitempty"`
+	// For an authorization, Rule is the rule that failed, and ReadBefore the
+	// boundaries that had been read before the call.
+	Rule       string   `json:"rule,omitempty"`
+	ReadBefore []string `json:"read_before,omitempty"`
+}
+
+// A Step is one check's part in a decision.
+type Step struct {
+	Name      string  `json:"name"`
+	Outcome   string  `json:"outcome"`
+	ElapsedMS float64 `json:"elapsed_ms"`
+}
+
+const decisionColumns = `thread_id, transition_id, decided_at, conversation_id, class, boundary, verdict, category, action, mode, detail`
+
+const selectDecisions = `SELECT decision_id, ` + decisionColumns + ` FROM tollhouse_decisions`
+
+func scanDecision(r ledgerdb.Row) Decision {
+	d := Decision{Seq: r.Int(), ThreadID: r.Text(), VisitID: r.Int(), At: fromMicros(r.Int()), Conversation: r.Text(),
+		Class: r.Text(), Boundary: r.Text(), Verdict: r.Text(), Category: r.Text(), Action: r.Text(), Mode: r.Text()}
+	_ = json.Unmarshal([]byte(r.Text()), &d) // Damaged detail must not hide the verdict.
+	return d
+}
+
+// detail is the JSON of the fields that have no column.
+func (d Decision) detail() string {
+	d.Seq, d.VisitID, d.At, d.ThreadID, d.Conversation = 0, 0, time.Time{}, "", ""
+	d.Class, d.Boundary, d.Verdict, d.Category, d.Action, d.Mode = "", "", "", "", "", ""
+	text, _ := json.Marshal(d) // It fails only for numbers that clean has replaced.
+	return string(text)
+}
+
+// clean makes d storable, and shares no memory with the caller afterwards.
+func (d *Decision) clean() {
+	number := func(x float64) float64 {
+		if math.IsNaN(x) {
+			return 0
+		}
+		return min(max(x, 0), 1e9)
+	}
+	for _, s := range []*string{&d.ThreadID, &d.Key, &d.Conversation, &d.ToolCallID, &d.Rule} {
+		*s = cleanID(*s)
+	}
+	for _, s := range []*string{&d.Class, &d.Boundary, &d.Verdict, &d.Category, &d.Action, &d.Mode, &d.Cause, &d.Hash} {
+		*s = cleanName(*s)
+	}
+	d.VisitID, d.Excerpt, d.ElapsedMS = 0, cleanText(d.Excerpt, maxNote), number(d.ElapsedMS)
+	if d.Probability != nil {
+		d.Probability = new(number(*d.Probability))
+	}
+	d.Spans, d.Steps, d.ReadBefore = head(d.Spans), head(d.Steps), head(d.ReadBefore)
+	for i, s := range d.Steps {
+		d.Steps[i] = Step{cleanName(s.Name), cleanName(s.Outcome), number(s.ElapsedMS)}
+	}
+	for i, s := range d.ReadBefore {
+		d.ReadBefore[i] = cleanName(s)
+	}
+}
+
+func head[T any](list []T) []T { return slices.Clone(list[:min(len(list), maxList)]) }
+
+// RecordDecision adds a decision. It keeps the first 1,024 items of each list.
+func (l *Ledger) RecordDecision(ctx context.Context, d Decision) (committed bool) {
+	d.clean()
+	detail := d.detail()
+	return l.record(ctx, &event{thread: d.ThreadID, at: d.At, size: 2 * len(detail),
+		apply: func(g *group, t *task, at time.Time) { g.decide(t, d, detail, at) }})
+}
+
+func (g *group) decide(t *task, d Decision, detail string, at time.Time) {
+	d.At = at
+	if v := g.visit(t, d.Key); v != nil {
+		d.VisitID = v.ID
+	}
+	d.Seq = g.tx.Insert(`INSERT INTO tollhouse_decisions (`+decisionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, "decision_id",
+		d.ThreadID, d.VisitID, at.UnixMicro(), d.Conversation, d.Class, d.Boundary, d.Verdict, d.Category, d.Action, d.Mode, detail)
+	t.touch(at)
+	t.Decisions++
+	t.Blocks += count(d.Verdict == "block")
+	g.tallyDecision(&d, 1)
+	g.records = append(g.records, Record{Decision: &d})
+}
+
+func (g *group) tallyDecision(d *Decision, sign int64) {
+	g.totals.Add(ledgerdb.Hours, sign, ledgerdb.Values{3: 1, 4: count(d.Verdict == "block")}, d.At.Format(ledgerdb.HourLayout))
+	g.totals.Add(ledgerdb.Rulings, sign, ledgerdb.Values{1, int64(d.ElapsedMS * 1000)}, d.Boundary, d.Class, d.Category, d.Verdict, d.Mode)
+	for _, s := range d.Steps {
+		us := int64(s.ElapsedMS * 1000)
+		g.totals.Add(ledgerdb.Checks, sign, ledgerdb.Values{1, us}, s.Name, s.Outcome, strconv.Itoa(bits.Len64(uint64(us))))
+	}
+}
+
+// A DecisionQuery selects decisions. Zero fields select everything.
+type DecisionQuery struct {
+	ThreadID, Conversation                   string
+	Boundary, Class, Category, Verdict, Mode string
+	Since, Until                             time.Time // Until is exclusive
+	Before                                   int64     // the Seq of the last decision of the previous page
+	Limit                                    int       // zero means 50; at most 1,000
+}
+
+// Decisions returns a page of decisions, newest first.
+func (l *Ledger) Decisions(ctx context.Context, q DecisionQuery) (page []Decision, err error) {
+	var f filter
+	for _, c := range [][2]string{{"thread_id", cleanID(q.ThreadID)}, {"conversation_id", cleanID(q.Conversation)},
+		{"boundary", cleanName(q.Boundary)}, {"class", cleanName(q.Class)}, {"category", cleanName(q.Category)},
+		{"verdict", cleanName(q.Verdict)}, {"mode", cleanName(q.Mode)}} {
+		f.add(c[1] != "", c[0]+` = ?`, c[1])
+	}
+	f.add(!q.Since.IsZero(), `decided_at >= ?`, q.Since.UnixMicro())
+	f.add(!q.Until.IsZero(), `decided_at < ?`, q.Until.UnixMicro())
+	f.add(q.Before > 0, `decision_id < ?`, q.Before)
+	err = l.read(ctx, func(tx *ledgerdb.Tx) {
+		page = ledgerdb.All(tx, scanDecision, selectDecisions+` WHERE 1 = 1`+f.sql+` ORDER BY decision_id DESC LIMIT ?`,
+			append(f.args, pageSize(q.Limit, 50, 1000))...)
+	})
+	return page, err
+}

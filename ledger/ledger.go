@@ -1,0 +1,236 @@
+// Package ledger records each task's journey: the phases that it visits, and
+// the decisions and charges made on the way.
+//
+// Get a [Ledger] from sqlite.Open or postgres.Open. Call [Ledger.RecordEntry]
+// as a task enters a phase and [Ledger.CloseTask] when it ends, or let
+// [Instrument] do both. Read it back with [Ledger.Journey].
+//
+// Recording never fails and never stalls its caller. The Record methods and
+// CloseTask return true once the event is committed. On a stuck store the
+// first call stops waiting after 250 ms and later ones return at once, all
+// with false; their events wait in a bounded queue and land in order when the
+// store is back. Reservations, marks and conversations never queue: they
+// commit or return an error.
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+)
+
+const (
+	longestWait = 5 * time.Second // for a turn at a store that is busy but moving
+	longestTurn = 2 * time.Second // for a transaction that a caller is waiting on
+)
+
+var errReadOnly = errors.New("the ledger was opened read-only")
+
+// A Ledger is safe for concurrent use. It logs through slog's default logger.
+type Ledger struct {
+	db      *ledgerdb.DB
+	name    string // tells this writer from others on the store
+	secret  atomic.Pointer[string]
+	wake    chan struct{}
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	mu        sync.Mutex
+	queue     queue
+	trouble   error // why the last write failed; nil once one succeeds
+	slow      bool  // a caller gave up waiting, and nothing was committed since
+	closed    bool
+	observers []func(Record)
+}
+
+func init() { ledgerdb.Behind = func(l any) *ledgerdb.DB { return l.(*Ledger).db } }
+
+// New is for packages sqlite and postgres. Call their Open instead.
+func New(ctx context.Context, driver ledgerdb.Driver) (*Ledger, error) {
+	l := &Ledger{db: ledgerdb.New(driver), name: rand.Text(), wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	background, stop := context.WithCancel(context.Background())
+	l.stop = stop
+	var err error
+	if driver.Writers == 0 {
+		close(l.stopped)
+		err = l.Check(ctx)
+	} else {
+		opened := make(chan error, 1)
+		l.queue.push(&event{})
+		go l.write(background, opened)
+		select {
+		case err = <-opened:
+		case <-time.After(longestWait):
+		case <-ctx.Done():
+		}
+	}
+	if ctx.Err() != nil || errors.Is(err, ledgerdb.ErrUnusable) {
+		stop()
+		<-l.stopped
+		l.db.Close()
+		return nil, errors.Join(ctx.Err(), err)
+	}
+	return l, nil
+}
+
+// Stats describes a ledger's queue.
+type Stats struct {
+	Queued  int   // events waiting to be committed
+	Dropped int64 // events lost since the ledger was opened
+	Err     error // why writes are failing; nil on a healthy store
+}
+
+// Stats returns at once, without touching the store.
+func (l *Ledger) Stats() Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Stats{Queued: l.queue.rows, Dropped: l.queue.dropped, Err: l.trouble}
+}
+
+// Check returns the reason why the store cannot be read, or nil. A fresh
+// store is readable. For trouble with writing, see [Ledger.Stats].
+func (l *Ledger) Check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, longestWait)
+	defer cancel()
+	return l.db.Do(ctx, ledgerdb.Plan{}, func(tx *ledgerdb.Tx) error {
+		ready, err := tx.Ready()
+		if ready || tx.Has("task_transitions") {
+			tx.Int(`SELECT transition_id FROM task_transitions ORDER BY transition_id DESC LIMIT 1`)
+		}
+		return err
+	})
+}
+
+// Observe has fn called with each visit that finishes and each charge,
+// decision and gap, in order, once this ledger has committed it. A visit that
+// is retried finishes again under the same ID. Recording waits for fn, which
+// must be quick, change nothing and not call the ledger.
+func (l *Ledger) Observe(fn func(Record)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.observers = append(l.observers, fn)
+}
+
+// Flush waits until everything recorded so far is committed, or ctx ends.
+func (l *Ledger) Flush(ctx context.Context) error {
+	for range 2 { // Gaps join the queue only as it drains.
+		l.mu.Lock()
+		last := l.queue.last()
+		l.mu.Unlock()
+		if last == nil {
+			break
+		}
+		l.nudge()
+		select {
+		case <-last.done:
+		case <-l.stopped:
+			return ledgerdb.ErrClosed
+		case <-ctx.Done():
+			s := l.Stats()
+			return fmt.Errorf("the ledger has %d events still to write: %w", s.Queued, errors.Join(s.Err, ctx.Err()))
+		}
+	}
+	return nil
+}
+
+// Close flushes the queue and releases the store. It waits until ctx ends, or
+// five seconds if ctx has no deadline, and its error counts what was lost.
+func (l *Ledger) Close(ctx context.Context) error {
+	l.mu.Lock()
+	closed, idle := l.closed, l.queue.rows == 0 && l.trouble != nil && len(l.queue.gaps) == 0
+	l.closed = true
+	l.mu.Unlock()
+	if closed {
+		return nil
+	}
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, longestWait)
+		defer cancel()
+	}
+	var err error
+	if !idle {
+		err = l.Flush(ctx)
+	}
+	l.stop()
+	select {
+	case <-l.stopped:
+	case <-time.After(ledgerdb.Patience): // It is in a call that cannot be interrupted.
+	}
+	l.db.Close()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lost := l.queue.rows; lost > 0 {
+		return fmt.Errorf("the ledger closed with %d events unwritten: %w", lost, errors.Join(l.trouble, ctx.Err()))
+	}
+	if len(l.queue.events) == 0 || idle {
+		return nil
+	}
+	return err
+}
+
+// transact runs a transaction that must commit now or fail.
+func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, fn func(*ledgerdb.Tx) error) error {
+	if l.db.Writers == 0 {
+		return errReadOnly
+	}
+	if err := l.catchUp(ctx); err != nil {
+		return fmt.Errorf("the ledger is unavailable: %w", err)
+	}
+	bounded, cancel := context.WithTimeout(ctx, longestWait)
+	defer cancel()
+	var own error
+	admitted := false
+	plan := ledgerdb.Plan{Mode: mode, Locks: []string{lock}, Limit: longestTurn, Admit: func() error {
+		err := l.Stats().Err
+		admitted = err == nil
+		return err
+	}}
+	err := l.db.Do(bounded, plan, func(tx *ledgerdb.Tx) error {
+		if err := fn(tx); tx.Err() == nil {
+			own = err
+		}
+		return own
+	})
+	if err == nil || own != nil {
+		return err
+	}
+	if admitted && ctx.Err() == nil && !errors.Is(err, ledgerdb.ErrRejected) {
+		l.fail(err)
+	}
+	return fmt.Errorf("the ledger is unavailable: %w", err)
+}
+
+// read runs fn on one snapshot, unless the store is fresh.
+func (l *Ledger) read(ctx context.Context, fn func(*ledgerdb.Tx)) error {
+	return l.readAny(ctx, func(tx *ledgerdb.Tx, ready bool) error {
+		if ready {
+			fn(tx)
+		} else if tx.Has("task_transitions") {
+			return errors.New("another recorder wrote it, and it has no summaries yet: open it once for writing, as tollhouse serve does")
+		}
+		return nil
+	})
+}
+
+func (l *Ledger) readAny(ctx context.Context, fn func(tx *ledgerdb.Tx, ready bool) error) error {
+	_ = l.catchUp(ctx) // What was committed can be read even while writes fail.
+	err := l.db.Do(ctx, ledgerdb.Plan{Limit: 30 * time.Second}, func(tx *ledgerdb.Tx) error {
+		ready, err := tx.Ready()
+		if err != nil {
+			return err
+		}
+		return fn(tx, ready)
+	})
+	if err != nil {
+		return fmt.Errorf("cannot read the ledger: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,212 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+)
+
+const (
+	maxQueued     = 65536
+	maxQueuedSize = 64 << 20
+	maxGapThreads = 4096 // past this, losses are not told apart by task
+)
+
+// An event is one change waiting for the writer. With no apply, it only tests the store.
+type event struct {
+	thread   string
+	at       time.Time
+	size     int // bytes of free text that it holds
+	apply    func(*group, *task, time.Time)
+	gap      bool
+	sequence int64
+	lost     bool // set before done is closed
+	done     chan struct{}
+}
+
+func (e *event) isRow() bool { return e.apply != nil && !e.gap }
+
+// queue holds events until they are committed. The ledger's lock guards it.
+type queue struct {
+	events     []*event
+	rows, size int
+	sequence   int64
+	dropped    int64
+	gaps       map[string]*Gap // losses not yet in the queue
+	warned     bool
+}
+
+func (q *queue) push(e *event) {
+	q.sequence++
+	e.sequence, e.done = q.sequence, make(chan struct{})
+	q.events = append(q.events, e)
+	q.size += e.size
+	if e.isRow() {
+		q.rows++
+	}
+}
+
+func (q *queue) pop(n int) {
+	for _, e := range q.events[:n] {
+		q.size -= e.size
+		if e.isRow() {
+			q.rows--
+		}
+		close(e.done)
+	}
+	clear(q.events[:n])
+	q.events = q.events[n:]
+	if q.full() {
+		return
+	}
+	for _, gap := range q.gaps {
+		q.push(&event{thread: gap.ThreadID, at: gap.First, gap: true, apply: func(g *group, t *task, _ time.Time) { g.gap(t, *gap) }})
+	}
+	q.gaps = nil
+	q.warned = q.warned && len(q.events) > 0
+}
+
+func (q *queue) full() bool { return len(q.events) >= maxQueued || q.size >= maxQueuedSize }
+
+func (q *queue) last() *event {
+	if len(q.events) == 0 {
+		return nil
+	}
+	return q.events[len(q.events)-1]
+}
+
+// drop counts a lost event, and reports whether it is the first of a run.
+func (q *queue) drop(e *event) (first bool) {
+	q.dropped++
+	thread := e.thread
+	if q.gaps[thread] == nil && len(q.gaps) >= maxGapThreads {
+		thread = ""
+	}
+	if q.gaps == nil {
+		q.gaps = map[string]*Gap{}
+	}
+	if q.gaps[thread] == nil {
+		q.gaps[thread] = &Gap{ThreadID: thread, First: e.at}
+	}
+	q.gaps[thread].Last = e.at
+	q.gaps[thread].Dropped++
+	first, q.warned = !q.warned, true
+	return first
+}
+
+// record queues an event and reports whether it was committed.
+func (l *Ledger) record(ctx context.Context, e *event) bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	if e.at.IsZero() {
+		e.at = time.Now()
+	}
+	e.at = fromMicros(e.at.UnixMicro())
+	var refusal string
+	switch {
+	case l.db.Writers == 0:
+		refusal = errReadOnly.Error()
+	case l.closed:
+		refusal = ledgerdb.ErrClosed.Error()
+	case l.queue.full():
+		refusal = "the ledger's queue is full"
+	}
+	if refusal != "" {
+		first := l.queue.drop(e)
+		l.mu.Unlock()
+		if first {
+			slog.Warn("events are being dropped", "cause", refusal)
+		}
+		return false
+	}
+	l.queue.push(e)
+	healthy, idle := l.trouble == nil && !l.slow, l.trouble == nil
+	l.mu.Unlock()
+	if idle { // A failing writer keeps its own pace.
+		l.nudge()
+	}
+	return healthy && l.await(ctx, e, ledgerdb.Patience) && !e.lost
+}
+
+func (l *Ledger) nudge() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// await waits for an event while the store shows signs of life.
+func (l *Ledger) await(ctx context.Context, e *event, patience time.Duration) bool {
+	start := time.Now()
+	timer := time.NewTimer(min(patience, ledgerdb.Patience))
+	defer timer.Stop()
+	for {
+		select {
+		case <-e.done:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-timer.C:
+		}
+		left := patience - min(l.db.Silence(), time.Since(start))
+		l.mu.Lock()
+		pending := len(l.queue.events) > 0 && l.queue.events[0].sequence <= e.sequence
+		giveUp := left <= 0 || l.trouble != nil || time.Since(start) > longestWait
+		l.slow = l.slow || pending && giveUp
+		l.mu.Unlock()
+		if !pending || giveUp {
+			return !pending
+		}
+		timer.Reset(min(left, ledgerdb.Patience/10))
+	}
+}
+
+// catchUp waits for the events recorded so far, so that what follows sees them.
+func (l *Ledger) catchUp(ctx context.Context) error {
+	l.mu.Lock()
+	last, trouble, closed := l.queue.last(), l.trouble, l.closed
+	l.mu.Unlock()
+	if closed {
+		return ledgerdb.ErrClosed
+	}
+	if last == nil {
+		return nil
+	}
+	patience := longestTurn
+	if trouble != nil { // Just long enough to notice that the store is back.
+		patience = ledgerdb.Patience / 10
+		l.nudge()
+	}
+	if l.await(ctx, last, patience) {
+		return nil
+	}
+	if err := errors.Join(l.Stats().Err, ctx.Err()); err != nil {
+		return err
+	}
+	if trouble != nil { // It is back, and working through the queue.
+		return l.catchUp(ctx)
+	}
+	err := errors.New("the store does not answer")
+	l.fail(err)
+	return err
+}
+
+// fail notes that the store is stuck, and has the writer watch for its return.
+func (l *Ledger) fail(err error) {
+	l.mu.Lock()
+	first := l.trouble == nil && !l.closed
+	l.trouble = err
+	if len(l.queue.events) == 0 {
+		l.queue.push(&event{})
+		l.nudge()
+	}
+	l.mu.Unlock()
+	if first && !errors.Is(err, ledgerdb.ErrUnusable) {
+		slog.Warn("the ledger cannot be written; events are queued until it can", "cause", err)
+	}
+}

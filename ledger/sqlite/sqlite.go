@@ -1,0 +1,58 @@
+// Package sqlite keeps a ledger in an SQLite file, which several processes on
+// one machine may share.
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+	"github.com/tollhouse/tollhouse/ledger"
+)
+
+// Open opens the ledger at path, making the file if there is none. The path
+// ":memory:" gives a ledger that lasts until it is closed.
+//
+// It fails only where waiting cannot help, as with a schema from a newer
+// Tollhouse. With a file that is locked, corrupt or in a missing folder it
+// returns a ledger that queues rows and keeps trying; Check says why.
+func Open(ctx context.Context, path string) (*ledger.Ledger, error) { return open(ctx, path, 1) }
+
+// OpenReadOnly opens the ledger at path for reading. It never makes or
+// changes the file, which need not exist yet.
+func OpenReadOnly(ctx context.Context, path string) (*ledger.Ledger, error) {
+	return open(ctx, path, 0)
+}
+
+func open(ctx context.Context, path string, writers int) (*ledger.Ledger, error) {
+	readers := 4
+	switch {
+	case path == "":
+		return nil, errors.New(`the ledger's path is empty: give a file name, or ":memory:"`)
+	case path == ":memory:" && writers == 0:
+		return nil, errors.New(`a ":memory:" ledger cannot be opened again: read it through the ledger that writes it`)
+	case path == ":memory:":
+		readers = 0
+	default:
+		// Connections are opened later, perhaps from another directory.
+		abs, err := filepath.Abs(path)
+		if err != nil {
+			return nil, fmt.Errorf("ledger %s: %w", path, err)
+		}
+		path = abs
+	}
+	l, err := ledger.New(ctx, ledgerdb.Driver{
+		Connect: func(_ context.Context, readOnly bool, alive func()) (ledgerdb.Conn, error) {
+			return connect(path, readOnly, alive)
+		},
+		Writers: writers, Readers: readers,
+		Serial: "INTEGER PRIMARY KEY", Blob: "BLOB", Clustered: "WITHOUT ROWID",
+		Columns: `SELECT lower(name) FROM pragma_table_info(?)`,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return l, nil
+}

@@ -1,0 +1,157 @@
+package ledger
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+)
+
+// ErrBadQuery is wrapped by the error for an unknown sort or a damaged cursor.
+var ErrBadQuery = errors.New("bad query")
+
+// A State is where a task stands, whatever words its pipeline uses.
+type State string
+
+// The states.
+const (
+	StateRunning State = "running"
+	StateWaiting State = "waiting" // on a person
+	StateDone    State = "done"
+	StateParked  State = "parked"
+	StateFailed  State = "failed"
+)
+
+var states = []State{StateRunning, StateWaiting, StateDone, StateParked, StateFailed}
+
+func (s State) ended() bool { return s == StateDone || s == StateParked || s == StateFailed }
+
+// A Task sums up one journey.
+type Task struct {
+	ThreadID  string        `json:"thread_id"`
+	State     State         `json:"state"`
+	Status    string        `json:"status"` // the last given at an entry or a close; may be empty
+	Phase     string        `json:"phase"`  // the last entered
+	StartedAt time.Time     `json:"started_at"`
+	UpdatedAt time.Time     `json:"updated_at"`
+	Visits    int64         `json:"visits"`
+	Waited    time.Duration `json:"waited_ns"` // summed over its visits
+	Dropped   int64         `json:"dropped"`   // events lost in gaps
+	Decisions int64         `json:"decisions"`
+	Blocks    int64         `json:"blocks"`
+	Cost      Cost          `json:"cost"`
+	Tokens    Tokens        `json:"tokens"`
+}
+
+const taskColumns = `thread_id, state, status, phase, started_at, updated_at, visits, waited_us, dropped,
+	decisions, blocks, nano_usd, charges, unpriced, ` + tokenColumns
+
+func scanTask(r ledgerdb.Row) Task {
+	return Task{r.Text(), State(r.Text()), r.Text(), r.Text(), fromMicros(r.Int()), fromMicros(r.Int()),
+		r.Int(), micros(r.Int()), r.Int(), r.Int(), r.Int(), Cost{r.Int(), r.Int(), r.Int()}, scanTokens(r)}
+}
+
+// A TaskQuery selects tasks. Zero fields select everything.
+type TaskQuery struct {
+	Search       string // a part of the thread id; ASCII letters match in either case
+	Status       string // a State or a status of the pipeline's own, in any letter case
+	Phase        string
+	Blocked      bool          // only tasks with a block
+	Stuck        time.Duration // only running tasks that have been silent this long
+	Since, Until time.Time     // bounds on UpdatedAt; Until is exclusive
+	Sort         string        // "updated" (the default), "started" or "cost"
+	Ascending    bool
+	Cursor       string // what the previous page returned as next
+	Limit        int    // zero means 50; at most 1,000
+}
+
+// Tasks returns a page of tasks, and the cursor of the next page if there is one.
+func (l *Ledger) Tasks(ctx context.Context, q TaskQuery) (page []Task, next string, err error) {
+	column, key := "updated_at", func(t Task) int64 { return t.UpdatedAt.UnixMicro() }
+	switch q.Sort {
+	case "", "updated":
+	case "started":
+		column, key = "started_at", func(t Task) int64 { return t.StartedAt.UnixMicro() }
+	case "cost":
+		column, key = "nano_usd", func(t Task) int64 { return t.Cost.NanoUSD }
+	default:
+		return nil, "", fmt.Errorf("%w: unknown sort %.40q: use updated, started or cost", ErrBadQuery, q.Sort)
+	}
+	direction, beyond := " DESC", "<"
+	if q.Ascending {
+		direction, beyond = "", ">"
+	}
+	f, wanted := q.filter()
+	if q.Cursor != "" {
+		text, bad := base64.RawURLEncoding.DecodeString(q.Cursor)
+		number, thread, _ := strings.Cut(string(text), " ")
+		n, err := strconv.ParseInt(number, 10, 64)
+		if bad != nil || err != nil {
+			return nil, "", fmt.Errorf("%w: the cursor is not one that a page gave: start from the first page", ErrBadQuery)
+		}
+		f.add(true, `(`+column+`, thread_id) `+beyond+` (?, ?)`, n, cleanID(thread))
+	}
+	// Each index begins with the state, so one serves filtered and unfiltered pages alike.
+	limit := pageSize(q.Limit, 50, 1000)
+	order := ` ORDER BY ` + column + direction + `, thread_id` + direction + ` LIMIT ` + strconv.Itoa(limit+1)
+	var parts []string
+	var args []any
+	for _, state := range wanted {
+		parts = append(parts, `SELECT * FROM (SELECT `+taskColumns+` FROM tollhouse_tasks WHERE state = '`+string(state)+`'`+f.sql+order+`) AS t`)
+		args = append(args, f.args...)
+	}
+	err = l.read(ctx, func(tx *ledgerdb.Tx) {
+		page = ledgerdb.All(tx, scanTask, strings.Join(parts, ` UNION ALL `)+order, args...)
+	})
+	if len(page) > limit {
+		page = page[:limit]
+		next = base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", key(page[limit-1]), page[limit-1].ThreadID))
+	}
+	return page, next, err
+}
+
+func (q TaskQuery) filter() (f filter, wanted []State) {
+	wanted = states
+	if state := State(strings.ToLower(q.Status)); slices.Contains(states, state) {
+		wanted = []State{state}
+	} else {
+		f.add(q.Status != "", `lower(status) = lower(?)`, cleanName(q.Status))
+	}
+	pattern := strings.NewReplacer(`!`, `!!`, `%`, `!%`, `_`, `!_`).Replace(cleanText(q.Search, maxID))
+	f.add(q.Search != "", `lower(thread_id) LIKE lower(?) ESCAPE '!'`, "%"+pattern+"%")
+	f.add(q.Phase != "", `phase = ?`, cleanName(q.Phase))
+	f.add(q.Blocked, `blocks > 0`)
+	f.add(q.Stuck > 0, `state = 'running' AND updated_at < ?`, time.Now().Add(-q.Stuck).UnixMicro())
+	if q.Stuck > 0 && len(wanted) > 1 {
+		wanted = []State{StateRunning}
+	}
+	f.add(!q.Since.IsZero(), `updated_at >= ?`, q.Since.UnixMicro())
+	f.add(!q.Until.IsZero(), `updated_at < ?`, q.Until.UnixMicro())
+	return f, wanted
+}
+
+// filter builds the tail of a WHERE clause.
+type filter struct {
+	sql  string
+	args []any
+}
+
+func (f *filter) add(when bool, condition string, args ...any) {
+	if when {
+		f.sql += ` AND ` + condition
+		f.args = append(f.args, args...)
+	}
+}
+
+func pageSize(asked, usual, most int) int {
+	if asked <= 0 {
+		return usual
+	}
+	return min(asked, most)
+}

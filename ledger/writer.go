@@ -1,0 +1,170 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+)
+
+const maxGroup = 256
+
+// writer is the state of the one goroutine that commits events.
+type writer struct {
+	*Ledger
+	migrated bool
+	singly   int // events still to commit one at a time, to find one that is rejected
+	// The last commit whose answer never came, and what it would have shown observers.
+	doubt        int64
+	doubtRecords []Record
+}
+
+func (l *Ledger) write(ctx context.Context, opened chan<- error) {
+	defer close(l.stopped)
+	w := writer{Ledger: l}
+	var pause time.Duration
+	for ctx.Err() == nil {
+		events := w.next()
+		if len(events) == 0 {
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		err := w.step(ctx, events)
+		if err != nil && ctx.Err() == nil {
+			l.fail(err)
+		}
+		if opened != nil {
+			opened <- err
+			opened = nil
+		}
+		if err == nil {
+			pause = 0
+			continue
+		}
+		w.migrated = false // The file may be a new one, or a table gone.
+		select {
+		case <-time.After(pause):
+		case <-l.wake:
+		case <-ctx.Done():
+		}
+		pause = min(2*pause+5*time.Millisecond, ledgerdb.Patience)
+	}
+}
+
+func (w *writer) next() []*event {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := maxGroup
+	if w.singly > 0 {
+		n = 1
+	}
+	return slices.Clone(w.queue.events[:min(n, len(w.queue.events))])
+}
+
+// step commits some of the events, or returns why the store is stuck.
+func (w *writer) step(ctx context.Context, events []*event) error {
+	if !w.migrated {
+		if err := w.db.Migrate(ctx, adopt); err != nil {
+			return err
+		}
+		w.migrated = true
+	}
+	records, err := w.commit(ctx, events)
+	rejected := errors.Is(err, ledgerdb.ErrRejected)
+	if rejected && len(events) > 1 {
+		w.singly = len(events)
+		return nil
+	}
+	if err != nil && !rejected {
+		return err
+	}
+	w.singly = max(w.singly-1, 0)
+	w.publish(records)
+
+	w.mu.Lock()
+	warn := false
+	if rejected && events[0].isRow() {
+		events[0].lost = true
+		warn = w.queue.drop(events[0])
+	}
+	recovered := w.trouble != nil
+	w.trouble, w.slow = nil, false
+	w.queue.pop(len(events))
+	w.mu.Unlock()
+	if warn {
+		slog.Warn("events are being dropped", "cause", err)
+	}
+	if recovered {
+		slog.Info("the ledger can be written again")
+	}
+	return nil
+}
+
+func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) {
+	plan := ledgerdb.Plan{Mode: ledgerdb.Write}
+	if w.db.Remote {
+		plan.Limit = 15 * time.Second
+		plan.Locks = append(plan.Locks, "writer "+w.name)
+		for _, e := range events {
+			plan.Locks = append(plan.Locks, "task "+e.thread)
+		}
+	}
+	err := w.db.Do(ctx, plan, func(tx *ledgerdb.Tx) error {
+		g := newGroup(tx)
+		var landed int64
+		if w.doubt > 0 {
+			if landed = tx.Int(`SELECT sequence FROM tollhouse_writers WHERE writer = ?`, w.name); landed >= w.doubt {
+				g.records = w.doubtRecords
+			}
+		}
+		for _, e := range events {
+			if e.apply != nil && e.sequence > landed {
+				g.apply(e)
+			}
+		}
+		g.save()
+		last := events[len(events)-1].sequence
+		if w.db.Remote {
+			tx.Exec(`INSERT INTO tollhouse_writers VALUES (?, ?, ?) ON CONFLICT (writer)
+				DO UPDATE SET sequence = excluded.sequence, updated_at = excluded.updated_at`,
+				w.name, max(last, landed), time.Now().UnixMicro())
+		}
+		if tx.Err() == nil {
+			w.doubtRecords = g.records
+			if w.db.Remote {
+				w.doubt = last
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	records := w.doubtRecords
+	w.doubt, w.doubtRecords = 0, nil
+	return records, nil
+}
+
+func (w *writer) publish(records []Record) {
+	w.mu.Lock()
+	observers := w.observers
+	w.mu.Unlock()
+	for _, observe := range observers {
+		func() {
+			defer func() {
+				if cause := recover(); cause != nil {
+					slog.Error("a ledger observer panicked", "cause", cause)
+				}
+			}()
+			for _, r := range records {
+				observe(r)
+			}
+		}()
+	}
+}
