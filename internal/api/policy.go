@@ -1,0 +1,47 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+func init() {
+	register(func(s *server) {
+		s.handle("GET /v1/policy", getPolicy)
+		s.handle("POST /v1/policy/parse", parsePolicy)
+		s.handle("POST /v1/inventory", inventory)
+	})
+}
+
+func getPolicy(w http.ResponseWriter, r *http.Request) {
+	if fw, ok := Firewall(w, r); ok {
+		writePolicy(w, fw.Policy())
+	}
+}
+
+// parsePolicy checks the policy file that is the body. It changes nothing.
+func parsePolicy(w http.ResponseWriter, r *http.Request) {
+	body, ok := ReadBody(w, r)
+	if !ok {
+		return
+	}
+	policy, err := tollhouse.ParsePolicy(cmp.Or(r.URL.Query().Get("name"), "policy"), body)
+	if err != nil {
+		invalid("%v", err).write(w)
+		return
+	}
+	writePolicy(w, policy)
+}
+
+func writePolicy(w http.ResponseWriter, p *tollhouse.Policy) {
+	WriteJSON(w, http.StatusOK, map[string]any{"policy": p, "warnings": append([]string{}, p.Warnings()...)})
+}
+
+func inventory(w http.ResponseWriter, r *http.Request) {
+	var adapter tollhouse.Adapter
+	if fw, ok := Firewall(w, r); ok && ReadJSON(w, r, &adapter) {
+		WriteJSON(w, http.StatusOK, fw.Inventory(adapter))
+	}
+}

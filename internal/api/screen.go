@@ -1,0 +1,130 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+func init() {
+	register(func(s *server) {
+		s.handle("POST /v1/screen", screen)
+		s.handle("POST /v1/question", question)
+	})
+}
+
+// A screenRequest is an inspectRequest with what an adapter adds.
+type screenRequest struct {
+	inspectRequest
+	Votes []tollhouse.Vote `json:"votes"`
+	// Background lets log mode answer before its verdict.
+	Background bool `json:"background"`
+	// Oversize stands in for a payload that was refused with a 413.
+	Oversize bool `json:"oversize"`
+}
+
+func screen(w http.ResponseWriter, r *http.Request) {
+	var req screenRequest
+	fw, ok := Firewall(w, r)
+	if !ok || !ReadJSON(w, r, &req) {
+		return
+	}
+	in, refused := req.input()
+	if refused != nil {
+		refused.write(w)
+		return
+	}
+	in.Votes = req.Votes
+	decide := fw.Inspect
+	switch {
+	case req.Oversize:
+		decide = fw.Oversize
+	case req.Background && in.Conversation == "":
+		invalid(`"background" needs a "conversation_id": the verdict goes to that conversation's session`).write(w)
+		return
+	case req.Background:
+		decide = fw.Conversation(in.Conversation).Screen
+	}
+	d, err := decide(r.Context(), in)
+	writeScreened(w, r, d, err)
+}
+
+func writeScreened(w http.ResponseWriter, r *http.Request, answer any, err error) {
+	switch {
+	case err == nil:
+		WriteJSON(w, http.StatusOK, answer)
+	case r.Context().Err() != nil:
+		WriteError(w, http.StatusServiceUnavailable, "unavailable", "the request was cancelled before a decision: send it again")
+	default:
+		invalid("%v", err).write(w)
+	}
+}
+
+// A Question is a [tollhouse.Question] for a classifier in another process.
+type Question struct {
+	Payload  string             `json:"payload"`
+	Class    tollhouse.Class    `json:"cls"`
+	Turns    []questionTurn     `json:"turns"`
+	Boundary tollhouse.Boundary `json:"boundary"`
+	Elevated bool               `json:"elevated"`
+}
+
+type questionTurn struct {
+	User      string `json:"u"`
+	Assistant string `json:"a"`
+	Tool      string `json:"t"`
+}
+
+// NewQuestion returns q as it is sent.
+func NewQuestion(q tollhouse.Question) *Question {
+	turns := make([]questionTurn, len(q.Turns))
+	for i, t := range q.Turns {
+		turns[i] = questionTurn(t)
+	}
+	return &Question{q.Payload, q.Class, turns, q.Boundary, q.Session.Elevated()}
+}
+
+// question says what a client's own classifier should be asked about a payload,
+// if anything. It finds out with a stand-in for that classifier, in a firewall
+// that has no other tier and records nothing.
+func question(w http.ResponseWriter, r *http.Request) {
+	var req struct {
+		inspectRequest
+		SupportsClass bool `json:"supports_class"`
+	}
+	fw, ok := Firewall(w, r)
+	if !ok || !ReadJSON(w, r, &req) {
+		return
+	}
+	in, refused := req.input()
+	if refused != nil {
+		refused.write(w)
+		return
+	}
+	if in.Conversation != "" {
+		session, _ := fw.Conversation(in.Conversation).Session(r.Context()) // a new one has none
+		in.Conversation, in.Session = "", &session
+	}
+	p := fw.Policy()
+	bare := tollhouse.Policy{Settings: p.Settings, Tools: p.Tools, IgnorePhrases: p.IgnorePhrases}
+	bare.Settings.BuiltinDetector = new(false)
+	standIn := &questionTaker{supportsClass: req.SupportsClass}
+	rehearsal, err := tollhouse.New(&bare, &tollhouse.Options{Classifier: standIn, MaxConversations: 1})
+	if err == nil {
+		_, err = rehearsal.Inspect(r.Context(), in)
+	}
+	writeScreened(w, r, map[string]*Question{"question": standIn.asked}, err)
+}
+
+type questionTaker struct {
+	supportsClass bool
+	asked         *Question
+}
+
+func (t *questionTaker) SupportsClass() bool { return t.supportsClass }
+
+func (t *questionTaker) Classify(_ context.Context, q tollhouse.Question) (tollhouse.Vote, error) {
+	t.asked = NewQuestion(q)
+	return tollhouse.Vote{Verdict: tollhouse.Pass}, nil
+}

@@ -1,0 +1,113 @@
+// Package engine is the private server that the Python package starts, one for
+// each Python process.
+//
+// It serves the HTTP API on loopback, and adds routes under /engine/ that make
+// handles: firewalls that a request picks with the Tollhouse-Handle header. Its
+// standard streams are the link to its parent, for logs and for calls to the
+// user's Python objects. None of this is versioned, because both ends ship in
+// one wheel.
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/api"
+)
+
+// Config connects an engine to its parent.
+type Config struct {
+	// In and Out are the link. The engine stops when In ends.
+	In  io.Reader
+	Out io.Writer
+}
+
+type engine struct {
+	link    *link
+	log     *slog.Logger
+	handles handles
+}
+
+// Run serves until ctx ends or the parent goes, then finishes what is pending.
+// It sends the default logger's output to the parent.
+func Run(ctx context.Context, cfg Config) error {
+	e := &engine{link: newLink(cfg.Out)}
+	e.log = slog.New(e.link.logHandler())
+
+	token := rand.Text()
+	ln, err := api.Listen("127.0.0.1:0", token)
+	if err != nil {
+		return err
+	}
+	defer ln.Close()
+	if err := e.link.send(map[string]any{"port": ln.Addr().(*net.TCPAddr).Port, "token": token}); err != nil {
+		return err
+	}
+	slog.SetDefault(e.log)
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		e.link.listen(cfg.In, e.releaseLater)
+		stop()
+	}()
+	go func() {
+		awaitAdoption(ctx)
+		e.link.close()
+		stop()
+	}()
+
+	routes := api.New(api.Config{Token: token, Logger: e.log, Mounts: []api.Mount{
+		{Pattern: "PUT /engine/handles/{id}", Handler: http.HandlerFunc(e.putHandle)},
+		{Pattern: "DELETE /engine/handles/{id}", Handler: http.HandlerFunc(e.deleteHandle)},
+		{Pattern: "POST /engine/flush", Handler: http.HandlerFunc(flush)},
+	}})
+	return api.Serve(ctx, ln, e.withHandle(routes), e.releaseAll)
+}
+
+// awaitAdoption returns once the parent has died, or ctx has ended. The link
+// usually tells first, but stays open if a fork of the parent holds its end.
+func awaitAdoption(ctx context.Context) {
+	parent := os.Getppid()
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for os.Getppid() == parent {
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// withHandle gives a request the firewall of its handle.
+func (e *engine) withHandle(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if h := e.handles.get(r.Header.Get("Tollhouse-Handle")); h != nil {
+			r = r.WithContext(withCall(api.WithFirewall(r.Context(), h.fw), r.Header))
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// flush answers once the handle's pending verdicts have landed, or its time is up.
+func flush(w http.ResponseWriter, r *http.Request) {
+	var req struct {
+		Seconds float64 `json:"seconds"`
+	}
+	fw, ok := api.Firewall(w, r)
+	if !ok || !api.ReadJSON(w, r, &req) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), seconds(req.Seconds))
+	defer cancel()
+	api.WriteJSON(w, http.StatusOK, map[string]bool{"flushed": fw.Flush(ctx) == nil})
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

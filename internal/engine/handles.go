@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/api"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	releaseTimeout = 5 * time.Second
+)
+
+// A spec is all that makes a handle, so Python can send it again after a crash.
+type spec struct {
+	// Policy is YAML or JSON. Empty means the default.
+	Policy string `json:"policy"`
+	// Ledger is an absolute path, a URL, or ":memory:" followed by a name.
+	Ledger           string `json:"ledger"`
+	MaxConversations int    `json:"max_conversations"`
+	// Background asks for the "decision" callback in log mode.
+	Background bool `json:"background"`
+	Classifier *struct {
+		SupportsClass bool `json:"supports_class"`
+	} `json:"classifier"`
+}
+
+// A handle stands for one Python firewall, adapter or recorder.
+type handle struct {
+	fw *tollhouse.Firewall
+}
+
+type handles struct {
+	mu        sync.RWMutex
+	byID      map[string]*handle
+	releasing sync.WaitGroup
+}
+
+func (hs *handles) get(id string) *handle {
+	hs.mu.RLock()
+	defer hs.mu.RUnlock()
+	return hs.byID[id]
+}
+
+// swap stores h, or removes the id if h is nil, and returns what was there.
+func (hs *handles) swap(id string, h *handle) *handle {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	old := hs.byID[id]
+	if hs.byID == nil {
+		hs.byID = map[string]*handle{}
+	}
+	if hs.byID[id] = h; h == nil {
+		delete(hs.byID, id)
+	}
+	return old
+}
+
+func (hs *handles) ids() []string {
+	hs.mu.RLock()
+	defer hs.mu.RUnlock()
+	return slices.Collect(maps.Keys(hs.byID))
+}
+
+// putHandle makes a handle, or gives one a new spec.
+func (e *engine) putHandle(w http.ResponseWriter, r *http.Request) {
+	var s spec
+	if !api.ReadJSON(w, r, &s) {
+		return
+	}
+	id := r.PathValue("id")
+	policy, err := tollhouse.ParsePolicy("config", []byte(cmp.Or(s.Policy, "{}")))
+	var h *handle
+	if err == nil {
+		h, err = e.open(r.Context(), id, policy, s)
+	}
+	if err != nil {
+		api.WriteError(w, http.StatusBadRequest, "invalid_request", err.Error())
+		return
+	}
+	e.retireLater(e.handles.swap(id, h))
+	api.WriteJSON(w, http.StatusOK, map[string]any{"policy": h.fw.Policy(), "warnings": policy.Warnings()})
+}
+
+func (e *engine) open(_ context.Context, id string, policy *tollhouse.Policy, s spec) (*handle, error) {
+	py := python{link: e.link, handle: id, timeout: cmp.Or(seconds(policy.Settings.Timeout), defaultTimeout)}
+	opts := &tollhouse.Options{MaxConversations: s.MaxConversations, Logger: e.log}
+	if s.Classifier != nil {
+		opts.Classifier = classifier{py, s.Classifier.SupportsClass}
+	}
+	if s.Background {
+		opts.OnDecision = py.announceLate
+	}
+	fw, err := tollhouse.New(policy, opts)
+	return &handle{fw: fw}, err
+}
+
+// deleteHandle answers once the handle has finished its work and let go of its ledger.
+func (e *engine) deleteHandle(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), releaseTimeout)
+	defer cancel()
+	if err := e.retire(ctx, e.handles.swap(r.PathValue("id"), nil)); err != nil {
+		api.WriteError(w, http.StatusInternalServerError, "unflushed", "pending work was not flushed: "+err.Error())
+		return
+	}
+	api.WriteJSON(w, http.StatusOK, struct{}{})
+}
+
+func (e *engine) retire(ctx context.Context, h *handle) error {
+	if h == nil {
+		return nil
+	}
+	return h.fw.Flush(ctx)
+}
+
+func (e *engine) releaseLater(id string) { e.retireLater(e.handles.swap(id, nil)) }
+
+// retireLater does not wait, because pending verdicts may need the link.
+func (e *engine) retireLater(h *handle) {
+	if h == nil {
+		return
+	}
+	e.handles.releasing.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
+		defer cancel()
+		if err := e.retire(ctx, h); err != nil {
+			e.log.Warn("pending work was not flushed", "error", err)
+		}
+	})
+}
+
+func (e *engine) releaseAll(ctx context.Context) error {
+	var errs []error
+	for _, id := range e.handles.ids() {
+		errs = append(errs, e.retire(ctx, e.handles.swap(id, nil)))
+	}
+	e.handles.releasing.Wait()
+	return errors.Join(errs...)
+}

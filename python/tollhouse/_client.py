@@ -1,0 +1,140 @@
+"""JSON over kept-alive HTTP connections. http.client reads no proxy variable."""
+
+import contextlib
+import http.client
+import json
+import ssl
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from ._errors import EngineError, Refused
+
+_MAX_BODY = 64 << 20
+_MAX_IDLE = 256
+_IDLE_SECONDS = 50  # under the idle limit of the server and of most load balancers
+_CONNECT_SECONDS = 5
+
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def utf8(text: str) -> bytes:
+    """The bytes that the engine sees, and that its spans count."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def encode(value: object) -> bytes:
+    return utf8(_encoder.encode(value))
+
+
+def segment(name: str) -> str:
+    """Any id as one segment of a path. Dots are escaped so that ".." is a name too."""
+    return quote(utf8(name), safe="").replace(".", "%2E")
+
+
+class Disconnected(EngineError):
+    """The connection failed. `sent` says whether the server may have acted on the request."""
+
+    sent = True
+
+
+class Client:
+    """One server's connections, for any number of threads."""
+
+    def __init__(self, url: str, token: str) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise ValueError(
+                "TOLLHOUSE_URL is not a plain HTTP address: give one such as "
+                "http://127.0.0.1:8717, with the secret in TOLLHOUSE_TOKEN"
+            )
+        if not (token.isascii() and token.isprintable()):
+            raise ValueError("TOLLHOUSE_TOKEN cannot go in a header: use printable ASCII only")
+        self.url = url
+        self._tls = parts.scheme == "https"
+        self._host, self._port = parts.hostname, parts.port or (443 if self._tls else 80)
+        self._prefix = parts.path.rstrip("/")
+        self._headers = {"Content-Type": "application/json", "Tollhouse-Token": token}
+        self._idle: deque[tuple[http.client.HTTPConnection, float]] = deque()
+
+    def request(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> Any:
+        if len(body) > _MAX_BODY:
+            # The server would refuse it too, perhaps by hanging up before it could be heard.
+            raise Refused(413, "too_large", "the request is past the limit of 64 MiB: send less")
+        deadline = time.monotonic() + timeout
+        while True:
+            status, data = self._exchange(method, path, body, headers, timeout)
+            if status != 429 or time.monotonic() + 0.1 > deadline:
+                break
+            time.sleep(0.1)  # a busy server has not read the request
+        try:
+            answer = json.loads(data)
+            if status < 300:
+                return answer
+            code, message = answer["error"]["code"], answer["error"]["message"]
+        except (ValueError, LookupError, TypeError):
+            code, message = "", f"{self.url} answered {status}, and not as a Tollhouse server does"
+        raise Refused(status, code, message)
+
+    def _exchange(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> tuple[int, bytes]:
+        connection = self._connection()
+        try:
+            connection.sock.settimeout(timeout)
+            # A server that refuses a body may answer and hang up before it has all been sent.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, self._prefix + path, body, {**self._headers, **headers})
+            response = connection.getresponse()
+            data = response.read()
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, TimeoutError):
+                raise EngineError(f"{self.url} gave no answer within {timeout:g} s") from None
+            if isinstance(error, OSError | http.client.HTTPException):
+                raise Disconnected(f"the connection to {self.url} broke: {error}") from None
+            raise
+        if response.will_close or len(self._idle) >= _MAX_IDLE:
+            connection.close()
+        else:
+            self._idle.append((connection, time.monotonic()))
+        return response.status, data
+
+    def _connection(self) -> http.client.HTTPConnection:
+        with contextlib.suppress(IndexError):
+            while True:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < _IDLE_SECONDS and _is_open(connection):
+                    return connection
+                connection.close()
+        kind = http.client.HTTPSConnection if self._tls else http.client.HTTPConnection
+        connection = kind(self._host, self._port, timeout=_CONNECT_SECONDS)
+        try:
+            connection.connect()
+        except OSError as error:
+            connection.close()
+            failure = Disconnected(f"cannot connect to {self.url}: {error}")
+            failure.sent = False
+            raise failure from None
+        return connection
+
+    def close(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop()[0].close()
+
+
+def _is_open(connection: http.client.HTTPConnection) -> bool:
+    """An idle connection has nothing to read, unless the server has hung up."""
+    connection.sock.settimeout(0)
+    try:
+        connection.sock.recv(1)
+    except (BlockingIOError, ssl.SSLWantReadError):
+        return True
+    except OSError:
+        pass
+    return False

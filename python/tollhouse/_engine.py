@@ -1,0 +1,222 @@
+"""The engine as the rest of the package sees it: handles, on a private engine or a shared one."""
+
+import atexit
+import itertools
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from ._client import Client, Disconnected, encode
+from ._errors import EngineError, Refused
+from ._process import Process, find_binary
+from ._workers import after_fork, off_loop
+
+#: Takes the engine's arguments and the name of the call that caused it; returns JSON data.
+Callback = Callable[[Any, str], object]
+
+TIMEOUT = 30.0
+_RETRY_START_SECONDS = 1.0
+_EXIT_FLUSH_SECONDS = 5.0
+
+_names = itertools.count(1)
+
+
+class _Engines:
+    """This process's private engine, and its connections to shared servers."""
+
+    def __init__(self) -> None:
+        self.handles: weakref.WeakValueDictionary[str, Handle] = weakref.WeakValueDictionary()
+        #: Each is given the seconds left to finish its background work.
+        self.before_exit: list[Callable[[float], object]] = []
+        self.process: Process | None = None
+        self.lock = threading.RLock()
+        self._failure = (0.0, "")
+        self._shared: dict[tuple[str, str], Client] = {}
+
+    def shared(self) -> Client | None:
+        url = os.environ.get("TOLLHOUSE_URL", "").strip()
+        if not url:
+            return None
+        key = url, os.environ.get("TOLLHOUSE_TOKEN", "").strip()
+        return self._shared.get(key) or self._shared.setdefault(key, Client(*key))
+
+    def private(self) -> Process:
+        process = self.process
+        if process and not process.ended.is_set():
+            return process
+        with self.lock:
+            if self.process and not self.process.ended.is_set():
+                return self.process
+            until, cause = self._failure
+            if time.monotonic() < until:
+                raise EngineError(cause)
+            find_binary()  # costs no process, so its failure need not be remembered
+            try:
+                self.process = Process(self._answer)
+            except EngineError as error:
+                self._failure = time.monotonic() + _RETRY_START_SECONDS, str(error)
+                raise
+            return self.process
+
+    def _answer(self, callback: dict[str, Any]) -> object:
+        run = self.handles[callback["handle"]].callbacks[callback["method"]]
+        return run(callback["args"], callback["call"])
+
+    def release(self, name: str) -> None:
+        if process := self.process:
+            process.send({"release": name})
+
+    def stop(self) -> None:
+        deadline = time.monotonic() + _EXIT_FLUSH_SECONDS
+        try:
+            for finish in self.before_exit:
+                finish(max(0.0, deadline - time.monotonic()))
+        finally:
+            if self.process:
+                self.process.stop()
+            for client in self._shared.values():
+                client.close()
+
+    def forked(self) -> None:
+        self.lock = threading.RLock()
+        if self.process:
+            self.process.disown()
+        self.process = None
+        for client in self._shared.values():
+            client.close()
+        for handle in list(self.handles.values()):
+            handle._lock = threading.Lock()
+
+
+engines = _Engines()
+atexit.register(engines.stop)
+after_fork(engines.forked)
+
+
+def ledger_address(ledger: str | os.PathLike[str] | None) -> str:
+    """Name a ledger for the engine, which has a working directory of its own.
+
+    Each ":memory:" is a new ledger: pass the address on to share it.
+    """
+    if ledger is None:
+        return ""
+    address = os.fspath(ledger)
+    if not address:
+        raise ValueError("the ledger's path is empty: name a file, such as tollhouse.db")
+    if address == ":memory:":
+        return f":memory:{next(_names)}"
+    if "://" in address or address.startswith(":memory:"):
+        return address
+    return os.path.abspath(address)
+
+
+class Handle:
+    """A firewall, adapter or recorder in the engine, for as long as this object lives.
+
+    The spec is sent on first use, and again to each new engine. With no spec, requests are
+    made for no firewall. A shared server takes no spec: its own policy and ledger hold.
+    """
+
+    def __init__(
+        self,
+        spec: Mapping[str, Any] | None = None,
+        callbacks: Mapping[str, Callback] | None = None,
+    ) -> None:
+        self.spec = spec
+        self.callbacks = dict(callbacks or {})
+        self.shared = engines.shared()
+        if self.shared and spec and spec.get("ledger"):
+            raise ValueError(
+                "a ledger was given, but TOLLHOUSE_URL is set and that server's own ledger holds: "
+                "leave the ledger out, or unset TOLLHOUSE_URL"
+            )
+        self.name = str(next(_names))
+        self._headers = {"Tollhouse-Handle": self.name}
+        self._lock = threading.Lock()
+        self._known_to: Process | None = None
+        if spec is not None:
+            engines.handles[self.name] = self
+            weakref.finalize(self, engines.release, self.name).atexit = False
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def process(self) -> Process:
+        """The private engine, running and with this handle in it."""
+        process = engines.private()
+        if self._known_to is not process and self.spec is not None:
+            with self._lock:
+                if self._known_to is not process:
+                    self._put(process, self.spec)
+        return process
+
+    def _put(self, process: Process, spec: Mapping[str, Any]) -> Any:
+        path = f"/engine/handles/{self.name}"
+        answer = process.client.request("PUT", path, encode(spec), {}, TIMEOUT)
+        self.spec, self._known_to = spec, process
+        return answer
+
+    def define(self, spec: Mapping[str, Any]) -> Any:
+        """Send a spec now, and return the policy in force. A bad one raises ValueError."""
+
+        def put() -> Any:
+            with self._lock:
+                return self._put(engines.private(), spec)
+
+        return checked(lambda: self._surviving(put, retry=True))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        timeout: float = TIMEOUT,
+        headers: Mapping[str, str] | None = None,
+        retry: bool = True,
+    ) -> Any:
+        """Call a route and return its JSON. Raises EngineError, or Refused for an error status.
+
+        A request that the private engine died under goes to the next one. Pass retry=False
+        if it must not take effect twice; it is then sent again only if it never left.
+        """
+        data = b"" if body is None else body if isinstance(body, bytes) else encode(body)
+        if self.shared:
+            return self.shared.request(method, path, data, {}, timeout)
+        sent = {**self._headers, **headers} if headers else self._headers
+        return self._surviving(
+            lambda: self.process().client.request(method, path, data, sent, timeout), retry
+        )
+
+    async def arequest(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+        return await off_loop(lambda: self.request(method, path, body, **options))
+
+    def _surviving(self, attempt: Callable[[], Any], retry: bool) -> Any:
+        process = engines.process
+        try:
+            return attempt()
+        except Disconnected as error:
+            # Its sockets close a moment before its exit can be seen.
+            if not (process and process.ended.wait(2)) or (error.sent and not retry):
+                raise
+        return attempt()
+
+    def close(self) -> None:
+        """Finish the handle's work and let go of its ledger. Using it again reopens it."""
+        with self._lock:
+            process, self._known_to = self._known_to, None
+            if process and not process.ended.is_set():
+                process.client.request("DELETE", f"/engine/handles/{self.name}", b"", {}, TIMEOUT)
+
+
+def checked(request: Callable[[], Any]) -> Any:
+    """Make a request whose refusal would be the fault of the caller's arguments."""
+    try:
+        return request()
+    except Refused as error:
+        if error.code in ("invalid_request", "invalid_json"):
+            raise ValueError(error.message) from None
+        raise

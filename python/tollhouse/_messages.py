@@ -1,0 +1,61 @@
+"""Chat messages as the engine takes them."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .models import Turn
+
+Messages = Sequence[Mapping[str, Any]]
+
+
+def text_of(content: object) -> str:
+    """A message's content: a string, a list of blocks or anything else, which becomes JSON."""
+    if content is None:
+        return ""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list | tuple):
+        return "\n".join(text_of(block) for block in content)
+    if isinstance(content, Mapping) and content.keys() == {"type", "text"}:
+        return text_of(content["text"])
+    return json.dumps(content, ensure_ascii=False, default=str)
+
+
+def window_of(messages: Messages | None) -> list[dict[str, str]]:
+    if not all(isinstance(message, Mapping) for message in messages or ()):
+        raise TypeError('a message is not a mapping: give each as {"role": ..., "content": ...}')
+    return [
+        {"role": str(message.get("role", "")), "content": text_of(message.get("content"))}
+        for message in messages or ()
+    ]
+
+
+def messages_of(turns: Iterable[Turn]) -> list[dict[str, str]]:
+    return [
+        {"role": role, "content": getattr(turn, role)}
+        for turn in turns
+        for role in ("user", "assistant", "tool")
+    ]
+
+
+def split(
+    payload: str | Messages, cls: str, window: Messages | None
+) -> tuple[str, str, list[dict[str, str]]]:
+    """Return the text to judge, its class, and what came before it."""
+    if isinstance(payload, str):
+        return payload, cls, window_of(window)
+    if not isinstance(payload, list | tuple):
+        raise TypeError(
+            f"the payload is a {type(payload).__name__}: "
+            "give a string (json.dumps or decode it first), or a list of messages"
+        )
+    messages = window_of(payload)
+    if messages and messages[-1]["role"] == "tool":
+        return messages[-1]["content"], "ingest" if cls == "request" else cls, messages[:-1]
+    for i in reversed(range(len(messages))):
+        if messages[i]["role"] == "user":
+            return messages[i]["content"], cls, messages[:i]
+    if messages:
+        raise ValueError('no message has the role "user", and the last is not a "tool": add one')
+    return "", cls, []

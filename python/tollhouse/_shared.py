@@ -1,0 +1,42 @@
+"""Holds a client of a shared server to that server's policy."""
+
+from typing import Any
+
+from ._client import utf8
+from ._engine import Handle
+from .config import dump, from_policy, parse, to_policy
+from .models import CLASSES, AgentConfig
+
+# Written out or left out, these mean the same.
+_DEFAULTS = {
+    "classes": sorted(CLASSES),
+    "mode_by_class": {},
+    "fail": "open",
+    "on_block": "withhold",
+    "builtin_detector": True,
+}
+
+
+def agree(handle: Handle, config: AgentConfig, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the server's policy, or raise ValueError if the client asked for another.
+
+    An empty config asks for nothing.
+    """
+    policy: dict[str, Any] = handle.request("GET", "/v1/policy")["policy"]
+    theirs = from_policy(policy)
+    wanted = to_policy(theirs if config == AgentConfig() else config, settings)
+    a, b = _by_key(parse(utf8(dump(wanted)), "config")), _by_key(theirs)
+    if differing := sorted(key for key in a.keys() | b.keys() if a.get(key) != b.get(key)):
+        raise ValueError(
+            f"the server at TOLLHOUSE_URL has a policy that differs in {', '.join(differing)}: "
+            "make them the same, or use Firewall() to take the server's"
+        )
+    return policy
+
+
+def _by_key(config: AgentConfig) -> dict[str, Any]:
+    policy = to_policy(config, {})
+    settings = _DEFAULTS | policy.pop("settings", {})
+    settings["classes"] = sorted(settings["classes"])
+    policy.get("tools", {}).get("recall", []).sort()
+    return policy | {f"settings.{key}": value for key, value in settings.items()}

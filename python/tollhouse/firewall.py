@@ -1,0 +1,292 @@
+"""The firewall: a policy, and the calls that hold text to it."""
+
+from __future__ import annotations
+
+import os
+import traceback
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
+
+from . import _messages, _shared
+from ._crossing import Crossing
+from ._engine import Handle, ledger_address
+from ._errors import log
+from ._messages import Messages
+from ._screener import Classifier, Screener
+from ._workers import off_loop
+from .config import dump, from_policy, load_config, to_policy
+from .guard import Decision, Guard
+from .metrics import Metrics
+from .models import CLASSES, AgentConfig, EvalResult, Turn
+from .session import Session, SessionToken
+
+if TYPE_CHECKING:
+    from .integrations.langchain import TollhouseMiddleware
+    from .integrations.pydantic_ai import TollhouseCapability
+
+__all__ = ["Firewall"]
+
+# Each framework's adapter, and the package that it needs.
+_ADAPTERS = {
+    "langchain": ("TollhouseMiddleware", "langchain"),
+    "pydantic_ai": ("TollhouseCapability", "pydantic-ai-slim"),
+}
+_SETTINGS = ("classes", "mode", "mode_by_class", "fail", "withheld_template")
+
+
+class Firewall:
+    """Screens text under one policy. Threads and tasks may share it.
+
+    Options left as None take the policy's value. An invalid one raises ValueError, and an
+    engine that cannot be started raises EngineError.
+    """
+
+    config: AgentConfig
+    guard: Guard
+    metrics: Metrics
+
+    def __init__(
+        self,
+        config: AgentConfig | None = None,
+        streamer: Any = None,
+        ensemble: Any = None,
+        scope_classifier: Any = None,
+        *,
+        classes: Iterable[str] | None = None,
+        mode: str | None = None,
+        mode_by_class: Mapping[str, str] | None = None,
+        fail: str | None = None,
+        on_decision: Callable[[Decision], object] | None = None,
+        withheld_template: str | None = None,
+        on_refusal: str = "block",
+        ledger: str | os.PathLike[str] | None = None,
+    ) -> None:
+        _refuse_unsupported(streamer=streamer, ensemble=ensemble)
+        if not isinstance(config, AgentConfig | None):
+            raise TypeError("config is not an AgentConfig: for a file, use Firewall.from_config")
+        if on_refusal not in ("block", "review"):
+            raise ValueError(f"on_refusal is {on_refusal!r}: use block or review")
+        if on_decision is not None and not callable(on_decision):
+            raise ValueError("on_decision cannot be called: give a function of one Decision")
+        if classes is not None:
+            classes = [classes] if isinstance(classes, str) else list(classes)
+        by_class = None if mode_by_class is None else dict(mode_by_class)
+        given = zip(_SETTINGS, (classes, mode, by_class, fail, withheld_template), strict=True)
+
+        self.metrics = Metrics()
+        self._classifier = None if scope_classifier is None else Classifier(scope_classifier)
+        self._spec: dict[str, Any] = {"ledger": ledger_address(ledger)}
+        if self._classifier:
+            self._spec["classifier"] = {"supports_class": self._classifier.supports_class}
+        self._screener = Screener(self._spec, self._classifier)
+        self._adapter_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+        settings = {key: value for key, value in given if value is not None}
+        self._apply(config or AgentConfig(), settings, on_decision)
+
+    @classmethod
+    def from_config(
+        cls,
+        config_path: str | os.PathLike[str],
+        provider: Any = None,
+        model_path: str | os.PathLike[str] | None = None,
+        detector_script: str | os.PathLike[str] | None = None,
+        attack_detectors: Sequence[Mapping[str, Any]] | None = None,
+        consensus: int = 1,
+        classes: Iterable[str] | None = None,
+        mode: str | None = None,
+        mode_by_class: Mapping[str, str] | None = None,
+        fail: str | None = None,
+        on_decision: Callable[[Decision], object] | None = None,
+        withheld_template: str | None = None,
+        on_refusal: str = "block",
+        *,
+        scope_classifier: Any = None,
+        ledger: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """Make a firewall from a policy file. `ledger` is a SQLite path or a postgres:// URL."""
+        _refuse_unsupported(
+            provider=provider,
+            model_path=model_path,
+            detector_script=detector_script,
+            attack_detectors=attack_detectors or None,
+        )
+        return cls(
+            load_config(config_path),
+            scope_classifier=scope_classifier,
+            classes=classes,
+            mode=mode,
+            mode_by_class=mode_by_class,
+            fail=fail,
+            on_decision=on_decision,
+            withheld_template=withheld_template,
+            on_refusal=on_refusal,
+            ledger=ledger,
+        )
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def reload_config(self, config_path: str | os.PathLike[str]) -> None:
+        """Take a new policy, here and in this firewall's adapters. What `guard` shows stays."""
+        kept = {key: getattr(self.guard, key) for key in _SETTINGS}
+        kept["withheld_template"] = kept["withheld_template"] or ""
+        self._apply(load_config(config_path), kept, self.guard.on_decision)
+        for handle in list(self._adapter_handles):
+            handle.define({**(handle.spec or {}), "policy": self._spec["policy"]})
+
+    def _apply(
+        self,
+        config: AgentConfig,
+        settings: dict[str, Any],
+        on_decision: Callable[[Decision], object] | None,
+    ) -> None:
+        handle = self._screener.handle
+        if handle.shared:
+            policy = _shared.agree(handle, config, settings)
+            config, self._reporter = from_policy(policy), self._screener
+        else:
+            spec = self._spec | {"policy": dump(to_policy(config, settings))}
+            answer = handle.define(spec)
+            for warning in answer["warnings"] or ():
+                log.warning("%s", warning)
+            self._spec, policy = spec, answer["policy"]
+            # evaluate judges every class, enforces nothing and records nothing.
+            mode = "passthrough" if config.mode == "passthrough" else "log"
+            report = to_policy(config, {"classes": CLASSES, "mode": mode, "mode_by_class": {}})
+            report_spec = spec | {"policy": dump(report), "ledger": ""}
+            self._reporter = Screener(report_spec, self._classifier)
+        in_force = {k: v for k, v in policy.get("settings", {}).items() if k in _SETTINGS}
+        self.config, self._policy = config, from_policy(policy)
+        self.guard = Guard(**in_force, on_decision=on_decision)
+
+    def inspect(
+        self,
+        payload: str | Messages,
+        cls: str = "request",
+        *,
+        window: Messages | None = None,
+        session: SessionToken = None,
+        boundary: dict[str, Any] | None = None,
+        timeout: float | None = None,
+        agent_prompt: str = "",
+    ) -> Decision:
+        """Screen a string, or the last message of a list, and say what to do with it.
+
+        It waits for the verdict in every mode. A classifier or engine that fails gives a
+        review, which `fail` decides.
+        """
+        crossing = _crossing(payload, cls, window, session, boundary, timeout, agent_prompt)
+        return self._announce(self._decide(crossing))
+
+    async def ainspect(
+        self,
+        payload: str | Messages,
+        cls: str = "request",
+        *,
+        window: Messages | None = None,
+        session: SessionToken = None,
+        boundary: dict[str, Any] | None = None,
+        timeout: float | None = None,
+        agent_prompt: str = "",
+    ) -> Decision:
+        """`inspect`, off the event loop."""
+        crossing = _crossing(payload, cls, window, session, boundary, timeout, agent_prompt)
+        return await off_loop(lambda: self._announce(self._decide(crossing)))
+
+    def evaluate(
+        self,
+        user_prompt_or_conversation: str | Messages,
+        agent_prompt: str = "",
+        session_turns: Iterable[Turn] | None = None,
+        session_id: str = "",
+        timeout: float | None = None,
+        cls: str = "request",
+        *,
+        window: Messages | None = None,
+        session: SessionToken = None,
+        boundary: dict[str, Any] | None = None,
+    ) -> EvalResult:
+        """Report a verdict and attach no action. A classifier's exception is raised here."""
+        window = window or _messages.messages_of(session_turns or ())
+        payload = user_prompt_or_conversation
+        crossing = _crossing(payload, cls, window, session, boundary, timeout, agent_prompt)
+        answer, _ = self._reporter.answer(crossing, Guard(), self._policy.timeout)
+        if crossing.error:
+            raise crossing.error
+        decision = crossing.decision(answer)
+        result = decision.result or EvalResult(
+            explanation=decision.explanation, prompt=crossing.payload, session=decision.session
+        )
+        result.session_id = session_id
+        self.metrics.record(result)
+        return result
+
+    @overload
+    def adapt_to(self, framework: Literal["langchain"], **options: Any) -> TollhouseMiddleware: ...
+    @overload
+    def adapt_to(
+        self, framework: Literal["pydantic_ai"], **options: Any
+    ) -> TollhouseCapability: ...
+    @overload
+    def adapt_to(self, framework: str, **options: Any) -> Any: ...
+    def adapt_to(self, framework: str, **options: Any) -> Any:
+        """Return a new adapter that attaches this firewall to a framework's agent."""
+        if framework not in _ADAPTERS:
+            raise ValueError(f"unknown framework {framework!r}: use {' or '.join(_ADAPTERS)}")
+        name, package = _ADAPTERS[framework]
+        try:
+            module = import_module(f".integrations.{framework}", __package__)
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(f"{error}: pip install {package}", name=error.name) from error
+        return getattr(module, name)(self, **options)
+
+    def _decide(self, crossing: Crossing) -> Decision:
+        answer, _ = self._screener.answer(crossing, self.guard, self._policy.timeout)
+        return crossing.decision(answer)
+
+    def _announce(self, decision: Decision) -> Decision:
+        if decision.result:
+            self.metrics.record(decision.result)
+        if on_decision := self.guard.on_decision:
+            try:
+                on_decision(decision)
+            except Exception as error:
+                # Its message may quote the payload, and its frames cannot.
+                frames = "".join(traceback.format_tb(error.__traceback__))
+                log.error("on_decision raised %s\n%s", type(error).__name__, frames.rstrip())
+        return decision
+
+    def _adapter_screener(self, **spec: object) -> Screener:
+        screener = Screener(self._spec | spec, self._classifier)
+        if not screener.handle.shared:
+            self._adapter_handles.add(screener.handle)
+        return screener
+
+
+def _crossing(
+    payload: str | Messages,
+    cls: str,
+    window: Messages | None,
+    session: SessionToken,
+    boundary: dict[str, Any] | None,
+    timeout: float | None,
+    agent_prompt: str,
+) -> Crossing:
+    if not isinstance(boundary, Mapping | None):
+        raise TypeError('boundary is not a mapping: give one such as {"name": "fetch_url"}')
+    text, cls, earlier = _messages.split(payload, cls, window)
+    carried = Session.from_json(session) if session else None
+    return Crossing(
+        text, cls, earlier, boundary, carried, agent_prompt=agent_prompt, timeout=timeout
+    )
+
+
+def _refuse_unsupported(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise NotImplementedError(
+                f"{name}= is not supported by this version: leave it out to screen with the "
+                "built-in detector, or pass a scope_classifier"
+            )

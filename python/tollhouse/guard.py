@@ -1,0 +1,83 @@
+"""A deployment's choices, and the decisions that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .models import CLASSES, Category, EvalResult, Verdict
+from .session import Session
+
+__all__ = ["Decision", "Guard"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The firewall's answer. Unless `action` is "pass", the model gets `replacement`."""
+
+    verdict: Verdict
+    category: Category
+    tier: int
+    probabilities: dict[str, float]
+    #: For the operator. It may quote the payload, so keep it from the model.
+    explanation: str
+    action: str
+    replacement: str
+    session: Session
+    cls: str
+    boundary: dict[str, Any] | None
+    mode_applied: str
+    elapsed_ms: float
+    result: EvalResult | None = field(default=None, repr=False)
+    #: The flagged passages: each is payload[start:end].
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    #: The parts that were not screened, such as an image.
+    unread: list[str] = field(default_factory=list)
+    #: Why a verdict is review: "doubt" or "outage".
+    cause: str = ""
+    #: The checks that ran, each with its name, outcome and elapsed_ms.
+    steps: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+    def wait_explanation(self, timeout: float | None = None) -> str:
+        """Return the explanation, which arrives with the verdict."""
+        return self.explanation
+
+
+class Guard:
+    """The settings in force. Only `on_decision` can be changed afterwards."""
+
+    classes: tuple[str, ...]
+    mode: str
+    mode_by_class: Mapping[str, str]
+    fail: str
+    on_decision: Callable[[Decision], object] | None
+    withheld_template: str | None
+
+    def __init__(
+        self,
+        *,
+        classes: Iterable[str] = CLASSES,
+        mode: str = "block",
+        mode_by_class: Mapping[str, str] | None = None,
+        fail: str = "open",
+        on_decision: Callable[[Decision], object] | None = None,
+        withheld_template: str | None = None,
+    ) -> None:
+        vars(self).update(
+            classes=tuple(classes),
+            mode=mode,
+            mode_by_class=dict(mode_by_class or {}),
+            fail=fail,
+            on_decision=on_decision,
+            withheld_template=withheld_template,
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name != "on_decision":
+            raise AttributeError(f"{name} is fixed: make a new Firewall with {name}=...")
+        super().__setattr__(name, value)
+
+    def mode_for(self, cls: str) -> str:
+        """The mode for a trust class, which is "off" if it is not screened."""
+        return self.mode_by_class.get(cls, self.mode) if cls in self.classes else "off"

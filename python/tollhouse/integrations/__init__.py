@@ -1,0 +1,1 @@
+"""Adapters for agent frameworks. Each imports its framework, so none is loaded here."""

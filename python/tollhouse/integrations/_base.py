@@ -1,0 +1,215 @@
+"""What every adapter shares, so that each only translates its framework's objects."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+from .._client import segment
+from .._crossing import Crossing
+from .._engine import Handle, checked
+from .._errors import Refused, log
+from .._workers import off_loop
+from ..firewall import Firewall
+from ..guard import Decision
+from ._background import ClientLanes, EngineLanes
+
+
+class Adapter:
+    """A firewall attached to one agent, with sessions of its own.
+
+    A subclass sets the three class variables, builds a Crossing with `_request_crossing` or
+    `_tool_crossing`, passes it to `_screen` or `_ascreen`, and enforces the decision. A
+    shallow copy shares the sessions and lanes of its original.
+    """
+
+    _framework: ClassVar[str]
+    _request_hook: ClassVar[str]
+    _tool_hook: ClassVar[str]
+
+    def __init__(
+        self,
+        firewall: Firewall,
+        *,
+        tools: Iterable[Any] | None = None,
+        history_messages: int = 12,
+        history_chars: int = 2000,
+        log_blocking: bool = False,
+        max_conversations: int = 1024,
+    ) -> None:
+        if max_conversations < 1:
+            raise ValueError(f"max_conversations is {max_conversations}: use 1 or more")
+        if min(history_messages, history_chars) < 0:
+            raise ValueError("history_messages or history_chars is negative: use 0 or more")
+        self.firewall = firewall
+        self.history_messages, self.history_chars = history_messages, history_chars
+        self._log_blocking = log_blocking
+        self._screener = firewall._adapter_screener(
+            max_conversations=max_conversations, background=not log_blocking
+        )
+        lanes = ClientLanes if self._handle.shared else EngineLanes
+        self._background = lanes(firewall, self._screener)
+        self._described = [self._describe_tool(tool) for tool in tools or ()]
+        self._inventory_of: tuple[object, dict[str, Any]] = None, {}
+        for warning in self._inventory()["warnings"]:
+            log.warning("%s", warning)
+
+    @property
+    def boundaries(self) -> list[dict[str, Any]]:
+        """Where text enters the agent, and what happens to it there."""
+        return [dict(boundary) for boundary in self._inventory()["boundaries"]]
+
+    def report(self) -> str:
+        """The boundaries as a table."""
+        return str(self._inventory()["report"])
+
+    def session(self, conversation_id: str) -> dict[str, Any] | None:
+        """A conversation's session, or None. In log mode, call `flush` first."""
+        if not conversation_id:
+            return None
+        try:
+            return dict(
+                self._handle.request("GET", f"/v1/conversations/{segment(conversation_id)}")
+            )
+        except Refused as refusal:
+            if refusal.code == "no_conversation":
+                return None
+            raise
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Wait for pending verdicts and their `on_decision` calls. False means time ran out."""
+        return self._background.flush(timeout)
+
+    async def aflush(self, timeout: float | None = None) -> bool:
+        """`flush`, off the event loop."""
+        return await off_loop(lambda: self.flush(timeout))
+
+    @property
+    def _handle(self) -> Handle:
+        """For the engine's other routes, such as those of tasks."""
+        return self._screener.handle
+
+    @property
+    def _has_ledger(self) -> bool:
+        return bool(self._handle.shared or self.firewall._spec["ledger"])
+
+    def _describe_tool(self, tool: Any) -> tuple[str, str]:
+        """The name and description of a name, a function, or a framework's tool."""
+        if isinstance(tool, str):
+            return tool, ""
+        name = getattr(tool, "name", None) or getattr(tool, "__name__", None)
+        if not isinstance(name, str):
+            raise ValueError(f"a {type(tool).__name__} in tools= has no name: give a tool or name")
+        description = getattr(tool, "description", None)
+        if description is None and inspect.isroutine(tool):
+            description = inspect.getdoc(tool)
+        return name, str(description or "").strip()
+
+    def _inventory(self) -> dict[str, Any]:
+        policy = self.firewall._policy
+        if self._inventory_of[0] is not policy:
+            body = {
+                "name": self._framework,
+                "request_hook": self._request_hook,
+                "tool_hook": self._tool_hook,
+                "tools": [{"name": name, "description": text} for name, text in self._described],
+            }
+            inventory = checked(lambda: self._handle.request("POST", "/v1/inventory", body))
+            self._inventory_of = policy, inventory
+        return self._inventory_of[1]
+
+    def _window(self, messages: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+        """The last of some (role, text) pairs, each cut short. System text is dropped."""
+        kept = [m for m in messages if m[1] and m[0] in ("user", "assistant", "tool")]
+        return [
+            {"role": role, "content": text[: self.history_chars]}
+            for role, text in kept[max(0, len(kept) - self.history_messages) :]
+        ]
+
+    def _request_crossing(
+        self,
+        text: str,
+        conversation_id: str,
+        *,
+        start_run: bool = True,
+        history: Iterable[tuple[str, str]] = (),
+        unread: Sequence[str] = (),
+        hook: str = "",
+        thread_id: str = "",
+        visit: str = "",
+    ) -> Crossing:
+        """The user's words. The thread and visit default to those of the recorded node."""
+        boundary = {
+            "name": "human turn",
+            "kind": "request",
+            "hook": hook or self._request_hook,
+            "class": "request",
+            "mode": self.firewall.guard.mode_for("request"),
+            "expects": "",
+        }
+        return Crossing(
+            text,
+            "request",
+            self._window(history),
+            boundary,
+            conversation_id=conversation_id,
+            start_run=start_run,
+            unread=unread,
+            thread_id=thread_id,
+            visit=visit,
+        )
+
+    def _tool_crossing(
+        self,
+        text: str,
+        conversation_id: str,
+        *,
+        name: str,
+        description: str = "",
+        args: object = None,
+        tool_call_id: str = "",
+        history: Iterable[tuple[str, str]] = (),
+        unread: Sequence[str] = (),
+        cls: str = "",
+        kind: str = "tools",
+        hook: str = "",
+        thread_id: str = "",
+        visit: str = "",
+    ) -> Crossing:
+        """A tool's text, in the class that the policy gives the tool unless `cls` says another."""
+        policy = self.firewall._policy
+        cls = cls or policy.class_of(name)
+        boundary = {
+            "name": name,
+            "kind": kind,
+            "hook": hook or self._tool_hook,
+            "class": cls,
+            "mode": self.firewall.guard.mode_for(cls),
+            "description": description,
+            "expects": policy.tool_expects.get(name) or description,
+            "args": args,
+            "tool_call_id": tool_call_id,
+        }
+        return Crossing(
+            text,
+            cls,
+            self._window(history),
+            boundary,
+            conversation_id=conversation_id,
+            unread=unread,
+            thread_id=thread_id,
+            visit=visit,
+        )
+
+    def _screen(self, crossing: Crossing) -> Decision:
+        """Decide a crossing. In log mode it passes at once, and on_decision gets the verdict."""
+        if not crossing.conversation_id:
+            raise ValueError("the conversation id is empty: give each conversation a name")
+        firewall = self.firewall
+        if firewall.guard.mode_for(crossing.cls) == "log" and not self._log_blocking:
+            return crossing.decision(self._background.submit(crossing))
+        answer, _ = self._screener.answer(crossing, firewall.guard, firewall._policy.timeout)
+        return firewall._announce(crossing.decision(answer))
+
+    async def _ascreen(self, crossing: Crossing) -> Decision:
+        """`_screen`, off the event loop."""
+        return await off_loop(lambda: self._screen(crossing))
