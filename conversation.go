@@ -7,7 +7,7 @@ import (
 )
 
 // ErrNoConversation means that a conversation was never seen, or has been
-// pushed out of memory by newer ones.
+// pruned from the ledger or pushed out of memory by newer ones.
 var ErrNoConversation = errors.New("no such conversation")
 
 // A Conversation is a handle on one conversation whose session the firewall
@@ -38,7 +38,7 @@ func (c *Conversation) Screen(ctx context.Context, in Input) (Decision, error) {
 	// The caller is free to reuse its slices once this returns.
 	crossing.Unread, crossing.Votes = slices.Clone(in.Unread), slices.Clone(in.Votes)
 	crossing.Boundary.Args = slices.Clone(in.Boundary.Args)
-	d := crossing.undecided(f.currentSession(ctx, crossing))
+	d := crossing.undecided(f.knownSession(crossing))
 	d.Explanation = "Judged in the background."
 
 	background := context.WithoutCancel(ctx)
@@ -63,7 +63,10 @@ func (c *crossing) size() int {
 
 // Session returns the conversation's session, or [ErrNoConversation]. Verdicts
 // still pending in log mode are not in it: call Flush first.
-func (c *Conversation) Session(_ context.Context) (Session, error) {
+func (c *Conversation) Session(ctx context.Context) (Session, error) {
+	if c.fw.stored != nil {
+		return c.fw.stored.load(ctx, c.id)
+	}
 	session, ok := c.fw.sessions.load(c.id)
 	if !ok {
 		return Session{}, ErrNoConversation
@@ -80,10 +83,14 @@ func (c *Conversation) Reset(ctx context.Context) (Session, error) {
 	if _, err := c.Session(ctx); err != nil {
 		return Session{}, err
 	}
-	return c.fw.sessions.update(c.id, func(s Session) Session {
+	reset := func(s Session) Session {
 		s.Counts, s.Recent = Counts{}, nil
 		return s
-	}), nil
+	}
+	if c.fw.stored != nil {
+		return c.fw.stored.update(ctx, c.id, reset)
+	}
+	return c.fw.sessions.update(c.id, reset), nil
 }
 
 // Flush waits for the verdicts that are pending in this conversation. It must
@@ -92,8 +99,11 @@ func (c *Conversation) Flush(ctx context.Context) error {
 	return await(ctx, c.fw.lanes.tail(c.id))
 }
 
-// Flush waits for the verdicts that are pending in every conversation. Call it
-// before the program exits.
+// Flush waits for the verdicts that are pending in every conversation, and for
+// sessions to reach the ledger. Call it before the program exits.
 func (f *Firewall) Flush(ctx context.Context) error {
-	return await(ctx, f.lanes.tails())
+	if err := await(ctx, f.lanes.tails()); err != nil || f.stored == nil {
+		return err
+	}
+	return f.stored.flush(ctx)
 }

@@ -8,6 +8,9 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/tollhouse/tollhouse/internal/price"
+	"github.com/tollhouse/tollhouse/ledger"
 )
 
 // Options are a deployment's choices. They win over the policy's settings, and
@@ -38,6 +41,10 @@ type Options struct {
 	// Classifier is the agent's own classifier, at tier 2.
 	Classifier Classifier
 
+	// Ledger records decisions and charges, and keeps sessions and budgets.
+	// The caller closes it, after [Firewall.Flush].
+	Ledger *ledger.Ledger
+
 	// Logger receives warnings. Nil means slog.Default().
 	Logger *slog.Logger
 }
@@ -50,6 +57,8 @@ type Firewall struct {
 	now      func() time.Time
 	phrases  ignoredPhrases
 	sessions *memorySessions
+	stored   *storedSessions // nil without a ledger
+	prices   price.Tables
 	lanes    lanes
 	// judge is tier 3, or nil. It returns no verdict for a question that it declines.
 	judge func(ctx context.Context, q Question, doubt bool) finding
@@ -88,6 +97,13 @@ func New(policy *Policy, opts *Options) (*Firewall, error) {
 	f.log = cmp.Or(f.opts.Logger, slog.Default())
 	f.phrases = compilePhrases(f.policy.IgnorePhrases)
 	f.sessions = newMemorySessions(cmp.Or(f.opts.MaxConversations, 1024))
+	if l := f.opts.Ledger; l != nil {
+		f.stored = &storedSessions{ledger: l, excerpts: f.policy.Ledger.Excerpts, log: f.log, last: f.sessions, backlogs: map[string]*backlog{}}
+	}
+	var err error
+	if f.prices, err = f.policy.Prices.tables(); err != nil {
+		return nil, err
+	}
 	return f, nil
 }
 

@@ -30,8 +30,10 @@ type Input struct {
 	Boundary Boundary
 	// Unread describes the parts that the caller could not turn into text.
 	Unread []string
-	// Thread names the task that the decision belongs to.
-	Thread string
+	// Thread names the task that the decision belongs to, and Visit the key of
+	// its visit. They default to what ledger.Instrument put in the context,
+	// and Visit then to the task's open visit.
+	Thread, Visit string
 	// Votes come from classifiers that the caller ran. They can only tighten.
 	Votes []Vote
 }

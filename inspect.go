@@ -46,25 +46,24 @@ func (f *Firewall) admit(ctx context.Context, in Input) (*crossing, error) {
 		return nil, err
 	}
 	c := &crossing{Input: in, mode: f.ModeFor(in.Class), at: f.now()}
+	c.Thread, c.Visit = currentVisit(ctx, in.Thread, in.Visit)
 	c.Window = dialogue(in.Window)
 	c.Boundary.Expects = cmp.Or(in.Boundary.Expects, f.policy.Tools.Expects[in.Boundary.Name])
 	if len(in.Payload) > MaxPayload {
 		c.settled = tooLarge()
 	}
 	if in.StartRun {
-		session := f.updateSession(ctx, c, func(s Session) Session { return s.startRun(in.Payload, c.at) })
-		if c.Conversation == "" {
-			c.Session = &session
-		}
+		f.startRun(ctx, c)
 	}
 	return c, nil
 }
 
 // decide is the one path from a crossing to its decision, so that no caller can
-// skip the session or the callback.
+// skip the session, the ledger or the callback.
 func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 	start := time.Now()
 	d := c.undecided(f.currentSession(ctx, c))
+	var hash string
 	if c.mode == ModeBlock || c.mode == ModeLog {
 		found := f.screen(ctx, c, d.Session)
 		if found.cause == OutcomeOutage && ctx.Err() != nil {
@@ -75,11 +74,13 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 			f.enforce(ctx, c, &found, &d)
 		}
 		event := newEvent(c.Payload, &d)
+		hash = event.Hash
 		d.Session = f.updateSession(ctx, c, func(s Session) Session { return s.record(event, f.now()) })
 	} else {
 		d.Explanation = fmt.Sprintf("Not screened: the mode for %s is %s.", c.Class, c.mode)
 	}
 	d.ElapsedMS = milliseconds(start)
+	f.record(ctx, c, &d, hash)
 	f.announce(d)
 	return d, nil
 }

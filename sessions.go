@@ -2,29 +2,67 @@ package tollhouse
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // currentSession returns a crossing's session, wherever it is kept.
-func (f *Firewall) currentSession(_ context.Context, c *crossing) Session {
-	if c.Conversation != "" {
-		session, _ := f.sessions.load(c.Conversation)
-		return session
+func (f *Firewall) currentSession(ctx context.Context, c *crossing) Session {
+	if c.Conversation == "" || f.stored == nil {
+		return f.knownSession(c)
 	}
-	if c.Session != nil {
+	if !f.stored.away() {
+		if session, err := f.stored.load(ctx, c.Conversation); err == nil || errors.Is(err, ErrNoConversation) {
+			return session
+		}
+	}
+	return wary(f.knownSession(c))
+}
+
+// knownSession is currentSession without a wait for the ledger.
+func (f *Firewall) knownSession(c *crossing) Session {
+	switch {
+	case c.Session != nil:
 		return *c.Session
+	case c.Conversation == "":
+		return Session{}
+	case f.stored != nil:
+		return f.stored.peek(c.Conversation)
 	}
-	return Session{}
+	session, _ := f.sessions.load(c.Conversation)
+	return session
 }
 
 // updateSession applies a change to a crossing's session and returns the result.
 func (f *Firewall) updateSession(ctx context.Context, c *crossing, change func(Session) Session) Session {
-	if c.Conversation != "" {
+	switch {
+	case c.Conversation == "":
+		return change(f.knownSession(c))
+	case f.stored == nil:
 		return f.sessions.update(c.Conversation, change)
 	}
-	return change(f.currentSession(ctx, c))
+	session, err := f.stored.update(ctx, c.Conversation, change)
+	if err != nil {
+		return wary(f.knownSession(c))
+	}
+	return session
+}
+
+// startRun pins a crossing's payload. It does not wait for the ledger, since
+// log mode must not; the next read of the session does.
+func (f *Firewall) startRun(ctx context.Context, c *crossing) {
+	request, at := clip(c.Payload, maxPinned), c.at
+	change := func(s Session) Session { return s.startRun(request, at) }
+	switch {
+	case c.Conversation == "":
+		c.Session = new(change(f.knownSession(c)))
+	case f.stored != nil:
+		f.stored.push(c.Conversation, change)
+	default:
+		f.updateSession(ctx, c, change)
+	}
 }
 
 // memorySessions keeps the most recently used sessions. Its lock is the one

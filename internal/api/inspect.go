@@ -21,6 +21,7 @@ type inspectRequest struct {
 	Boundary     json.RawMessage     `json:"boundary"`
 	Unread       []string            `json:"unread"`
 	Thread       Verbatim            `json:"thread_id"`
+	Visit        Verbatim            `json:"key"`
 }
 
 func inspect(w http.ResponseWriter, r *http.Request) {
@@ -66,6 +67,7 @@ func (req *inspectRequest) input() (in tollhouse.Input, refused *refusal) {
 		Window:       req.Window,
 		Unread:       req.Unread,
 		Thread:       string(req.Thread),
+		Visit:        string(req.Visit),
 	}
 	if in.Boundary, refused = readBoundary(req.Boundary); refused != nil {
 		return in, refused

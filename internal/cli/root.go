@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,10 @@ type app struct {
 	log            *slog.Logger
 
 	policy string // --policy
+	db     string // --db
 	json   bool   // --json
+
+	closers []func(context.Context) error // run, last first, when the command ends
 }
 
 var commands []func(*app) *cobra.Command
@@ -59,7 +63,16 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, log: newLogger(stderr)}
 	root := newRootCommand(a)
 	root.SetArgs(args)
-	switch err := root.ExecuteContext(ctx); {
+	err := root.ExecuteContext(ctx)
+	for _, closer := range slices.Backward(a.closers) {
+		if lost := closer(context.WithoutCancel(ctx)); lost != nil {
+			a.report(lost)
+			if err == nil || errors.Is(err, errBlocked) {
+				err = errReported
+			}
+		}
+	}
+	switch {
 	case err == nil:
 		return exitFine
 	case errors.Is(err, errBlocked):
@@ -98,6 +111,7 @@ Exit status: 0 if all is well, 1 if something was blocked, 2 on an error.`,
 	})
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().StringVar(&a.policy, "policy", "", "policy `FILE`, such as agent.yaml (default: the strict built-in policy)")
+	root.PersistentFlags().StringVar(&a.db, "db", "", "the ledger's `PATH|URL`: an SQLite file, or postgres://… (default: "+defaultDB+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand(a))

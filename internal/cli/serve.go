@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/internal/telemetry"
 )
 
 // serveHeap makes the collector work harder before garbage doubles a full server's heap.
@@ -28,6 +30,7 @@ func newServeCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Serve the HTTP API",
 		Long: `Serve the HTTP API until interrupted, then finish the requests in flight.
+Tasks, decisions and sessions are kept in the ledger that --db names.
 
 Any address but loopback needs TOLLHOUSE_TOKEN. Once that is set, every route
 but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.`,
@@ -47,7 +50,7 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 			return fmt.Errorf("--allow-host %q is not a host name: give one such as tollhouse.example.com", host)
 		}
 	}
-	fw, err := a.firewall(cmd, nil)
+	policy, err := a.loadPolicy(cmd)
 	if err != nil {
 		return err
 	}
@@ -58,12 +61,23 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 		return err
 	}
 	defer ln.Close()
+	// Opened last, so that a refused start leaves no file behind.
+	l, err := a.writeLedger(cmd)
+	if err != nil {
+		return err
+	}
+	metrics := telemetry.NewMetrics(l)
+	fw, err := a.newFirewall(cmd, policy, &tollhouse.Options{Ledger: l, OnDecision: metrics.Decided})
+	if err != nil {
+		return err
+	}
 	addr := *ln.Addr().(*net.TCPAddr)
 	handler := api.New(api.Config{
 		Firewall: fw,
 		Token:    token,
 		Hosts:    flags.hosts,
 		AnyHost:  !addr.IP.IsLoopback() && len(flags.hosts) == 0,
+		Metrics:  metrics,
 		Logger:   a.log,
 	})
 	if os.Getenv("GOMEMLIMIT") == "" {

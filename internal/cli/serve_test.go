@@ -12,6 +12,7 @@ import (
 
 func TestServeAnswersUntilStopped(t *testing.T) {
 	t.Setenv("TOLLHOUSE_TOKEN", "s3cret\n")
+	t.Chdir(t.TempDir())
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	out, stdout := io.Pipe()

@@ -1,0 +1,74 @@
+package tollhouse
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/tollhouse/tollhouse/ledger"
+)
+
+// maxExcerpt bounds the flagged text that ledger.excerpts keeps of one payload.
+const maxExcerpt = 2 << 10
+
+// Ledger returns the ledger given in the options, or nil.
+func (f *Firewall) Ledger() *ledger.Ledger { return f.opts.Ledger }
+
+// currentVisit fills in a task and visit from the context. The context's visit
+// counts only within its own task.
+func currentVisit(ctx context.Context, thread, visit string) (string, string) {
+	if t, v := ledger.VisitFrom(ctx); thread == "" || thread == t {
+		return t, cmp.Or(visit, v)
+	}
+	return thread, visit
+}
+
+// decisionRow lists what may be stored. The replacement, the explanation and
+// the boundary's arguments stay out: each can hold the payload or a secret.
+func decisionRow(d *Decision, at time.Time) ledger.Decision {
+	row := ledger.Decision{
+		At: at, Class: string(d.Class), Boundary: d.Boundary.Name, ToolCallID: d.Boundary.ToolCallID,
+		Verdict: string(d.Verdict), Category: string(d.Category), Action: string(d.Action), Mode: string(d.ModeApplied),
+		Tier: d.Tier, Cause: string(d.Cause), Unread: len(d.Unread), ElapsedMS: d.ElapsedMS,
+	}
+	if p, ok := d.Probabilities["attack"]; ok {
+		row.Probability = &p
+	}
+	for _, s := range d.Spans {
+		row.Spans = append(row.Spans, s)
+	}
+	for _, s := range d.Steps {
+		row.Steps = append(row.Steps, ledger.Step{Name: s.Name, Outcome: string(s.Outcome), ElapsedMS: s.ElapsedMS})
+	}
+	return row
+}
+
+// record files a decision under the visit and time at which it was admitted.
+func (f *Firewall) record(ctx context.Context, c *crossing, d *Decision, hash string) {
+	if f.opts.Ledger == nil {
+		return
+	}
+	row := decisionRow(d, c.at)
+	row.ThreadID, row.Key, row.Conversation, row.Hash = c.Thread, c.Visit, c.Conversation, hash
+	if f.policy.Ledger.Excerpts {
+		row.Excerpt = excerpt(c.Payload, d.Spans)
+	}
+	f.opts.Ledger.RecordDecision(ctx, row)
+}
+
+func excerpt(payload string, spans []Span) string {
+	var b strings.Builder
+	for _, s := range spans {
+		if b.Len() >= maxExcerpt {
+			break
+		}
+		if b.Len() > 0 {
+			b.WriteString("\n…\n")
+		}
+		if 0 <= s[0] && s[0] <= s[1] && s[1] <= len(payload) {
+			b.WriteString(clip(payload[s[0]:s[1]], maxExcerpt))
+		}
+	}
+	return clip(b.String(), maxExcerpt)
+}
