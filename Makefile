@@ -2,14 +2,34 @@ GO ?= go
 GOLANGCI_LINT_VERSION := 2.12.2
 FUZZTIME ?= 30s
 BENCH ?= .
+PYTHON ?= python3
+VENV ?= .venv
 
-.PHONY: build test lint fuzz bench
+.PHONY: build wheel test test-go test-python test-install lint fuzz bench bench-python
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/tollhouse ./cmd/tollhouse
 
-test:
+# GOOS and GOARCH choose the platform.
+wheel: $(VENV)/installed
+	$(VENV)/bin/python -m pip wheel -q --no-deps -w dist .
+
+test: test-go test-python
+
+test-go:
 	$(GO) test ./...
+
+test-python: $(VENV)/installed
+	$(VENV)/bin/python -m pytest -q
+
+# Every way to install the package. make test tries only the wheel.
+test-install: $(VENV)/installed
+	TOLLHOUSE_TEST_INSTALLS=all $(VENV)/bin/python -m pytest -q python/tests/test_install.py
+
+$(VENV)/installed: python/requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install -q --disable-pip-version-check -r $<
+	touch $@
 
 # Go fuzzes one target at a time. Its list names a package after its targets.
 # Minimising is bounded, or it would use up a short run.
@@ -24,12 +44,17 @@ fuzz:
 bench:
 	$(GO) test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem ./...
 
+bench-python: build
+	TOLLHOUSE_BINARY=bin/tollhouse PYTHONPATH=python $(PYTHON) bench/python_overhead.py
+
 # Only version 2 has the fmt command, and some builds of it print no version.
 PINNED_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 GOLANGCI_LINT := $(or $(shell golangci-lint fmt --help >/dev/null 2>&1 && command -v golangci-lint),$(PINNED_LINT))
 
-lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT))
+lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) $(VENV)/installed
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy --strict python/tollhouse
 
 # conda-forge's build takes seconds to install, and compiling takes minutes.
 $(PINNED_LINT):

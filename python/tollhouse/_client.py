@@ -1,21 +1,20 @@
-"""JSON over kept-alive HTTP connections. http.client reads no proxy variable."""
+"""JSON over kept-alive HTTP connections."""
 
 import contextlib
-import http.client
 import json
-import ssl
 import time
 from collections import deque
 from collections.abc import Mapping
+from http.client import HTTPException
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from ._connection import Connection, Lean, Standard
 from ._errors import EngineError, Refused
 
 _MAX_BODY = 64 << 20
 _MAX_IDLE = 256
 _IDLE_SECONDS = 50  # under the idle limit of the server and of most load balancers
-_CONNECT_SECONDS = 5
 
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
@@ -43,7 +42,7 @@ class Disconnected(EngineError):
 class Client:
     """One server's connections, for any number of threads."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, *, private: bool = False) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
             raise ValueError(
@@ -53,11 +52,12 @@ class Client:
         if not (token.isascii() and token.isprintable()):
             raise ValueError("TOLLHOUSE_TOKEN cannot go in a header: use printable ASCII only")
         self.url = url
+        self._private, self._closed = private, False
         self._tls = parts.scheme == "https"
         self._host, self._port = parts.hostname, parts.port or (443 if self._tls else 80)
         self._prefix = parts.path.rstrip("/")
         self._headers = {"Content-Type": "application/json", "Tollhouse-Token": token}
-        self._idle: deque[tuple[http.client.HTTPConnection, float]] = deque()
+        self._idle: deque[tuple[Connection, float]] = deque()
 
     def request(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
@@ -72,7 +72,7 @@ class Client:
                 break
             time.sleep(0.1)  # a busy server has not read the request
         try:
-            answer = json.loads(data)
+            answer = json.loads(data.decode())
             if status < 300:
                 return answer
             code, message = answer["error"]["code"], answer["error"]["message"]
@@ -85,56 +85,43 @@ class Client:
     ) -> tuple[int, bytes]:
         connection = self._connection()
         try:
-            connection.sock.settimeout(timeout)
-            # A server that refuses a body may answer and hang up before it has all been sent.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, self._prefix + path, body, {**self._headers, **headers})
-            response = connection.getresponse()
-            data = response.read()
+            answer = connection.exchange(
+                method, self._prefix + path, body, {**self._headers, **headers}, timeout
+            )
         except BaseException as error:
             connection.close()
             if isinstance(error, TimeoutError):
                 raise EngineError(f"{self.url} gave no answer within {timeout:g} s") from None
-            if isinstance(error, OSError | http.client.HTTPException):
+            if isinstance(error, OSError | HTTPException):
                 raise Disconnected(f"the connection to {self.url} broke: {error}") from None
             raise
-        if response.will_close or len(self._idle) >= _MAX_IDLE:
-            connection.close()
-        else:
-            self._idle.append((connection, time.monotonic()))
-        return response.status, data
+        self._idle.append((connection, time.monotonic()))
+        if self._closed or len(self._idle) > _MAX_IDLE:
+            self._drop_idle(keep=0 if self._closed else _MAX_IDLE)
+        return answer
 
-    def _connection(self) -> http.client.HTTPConnection:
+    def _connection(self) -> Connection:
         with contextlib.suppress(IndexError):
             while True:
                 connection, since = self._idle.pop()
-                if time.monotonic() - since < _IDLE_SECONDS and _is_open(connection):
+                if time.monotonic() - since < _IDLE_SECONDS and connection.usable():
                     return connection
                 connection.close()
-        kind = http.client.HTTPSConnection if self._tls else http.client.HTTPConnection
-        connection = kind(self._host, self._port, timeout=_CONNECT_SECONDS)
         try:
-            connection.connect()
+            if self._private:
+                return Lean(self._host, self._port)
+            return Standard(self._host, self._port, self._tls)
         except OSError as error:
-            connection.close()
             failure = Disconnected(f"cannot connect to {self.url}: {error}")
             failure.sent = False
             raise failure from None
-        return connection
+
+    def _drop_idle(self, keep: int) -> None:
+        with contextlib.suppress(IndexError):
+            while len(self._idle) > keep:
+                self._idle.popleft()[0].close()
 
     def close(self) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop()[0].close()
-
-
-def _is_open(connection: http.client.HTTPConnection) -> bool:
-    """An idle connection has nothing to read, unless the server has hung up."""
-    connection.sock.settimeout(0)
-    try:
-        connection.sock.recv(1)
-    except (BlockingIOError, ssl.SSLWantReadError):
-        return True
-    except OSError:
-        pass
-    return False
+        """Close the idle connections. A private engine's client keeps none from now on."""
+        self._closed = self._private
+        self._drop_idle(keep=0)

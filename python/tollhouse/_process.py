@@ -151,7 +151,7 @@ class Process:
             case {"log": text, "level": level}:
                 log.log(_LEVELS.get(level, logging.WARNING), "engine: %s", text)
             case {"port": port, "token": token}:
-                self.client = Client(f"http://127.0.0.1:{port}", token)
+                self.client = Client(f"http://127.0.0.1:{port}", token, private=True)
                 self._ready.set()
             case _:  # its standard error
                 self._last_words.append(line.decode(errors="replace"))

@@ -4,13 +4,13 @@ The standard executors do not fit: the event loop's has a few threads and shares
 agent's tools, and all of them hold up the interpreter's exit and hang after a fork.
 """
 
+import contextlib
 import contextvars
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -77,15 +77,23 @@ async def off_loop(work: Callable[[], T]) -> T:
     """Await blocking work, which sees the caller's context variables."""
     import asyncio  # already loaded by whoever awaits, and slow to load for the rest
 
-    future: Future[T] = Future()
-    context = contextvars.copy_context()
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def settle(outcome: Callable[[Any], None], value: object) -> None:
+        if not future.cancelled():
+            outcome(value)
 
     def job() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(context.run(work))
-            except BaseException as error:
-                future.set_exception(error)
+        if future.cancelled():
+            return
+        outcome: tuple[Callable[[Any], None], object]
+        try:
+            outcome = future.set_result, context.run(work)
+        except BaseException as error:
+            outcome = future.set_exception, error
+        with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+            loop.call_soon_threadsafe(settle, *outcome)
 
     _calls.start(job)
-    return await asyncio.wrap_future(future)
+    return await future

@@ -1,0 +1,108 @@
+"""One kept-alive HTTP connection. Neither kind reads a proxy variable."""
+
+import contextlib
+import http.client
+import re
+import socket
+import ssl
+from collections.abc import Mapping
+from typing import Protocol
+
+_CONNECT_SECONDS = 5
+_HEAD = re.compile(rb"HTTP/1\.1 (\d+) .*?\r\nContent-Length: (\d+)(?=\r\n).*?\r\n\r\n", re.DOTALL)
+
+# A server that refuses a body may answer and hang up before it has all been sent.
+_early_answer = contextlib.suppress(BrokenPipeError, ConnectionResetError)
+
+
+class Connection(Protocol):
+    def usable(self) -> bool: ...
+
+    def exchange(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> tuple[int, bytes]:
+        """Return the status and body. Raises OSError or HTTPException."""
+
+    def close(self) -> None: ...
+
+
+class Standard:
+    """To a shared server, which may stand behind TLS and a load balancer."""
+
+    def __init__(self, host: str, port: int, tls: bool) -> None:
+        kind = http.client.HTTPSConnection if tls else http.client.HTTPConnection
+        self._http = kind(host, port, timeout=_CONNECT_SECONDS)
+        try:
+            self._http.connect()
+        except OSError:
+            self.close()
+            raise
+
+    def usable(self) -> bool:
+        """An idle connection has nothing to read, unless the server has hung up."""
+        if self._http.sock is None:
+            return False
+        self._http.sock.settimeout(0)
+        try:
+            self._http.sock.recv(1)
+        except OSError as error:
+            return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+        return False
+
+    def exchange(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> tuple[int, bytes]:
+        self._http.sock.settimeout(timeout)
+        with _early_answer:
+            self._http.request(method, path, body, headers)
+        response = self._http.getresponse()
+        return response.status, response.read()
+
+    def close(self) -> None:
+        self._http.close()
+
+
+class Lean:
+    """To the private engine, whose answers all state their length.
+
+    http.client spends longer parsing headers than the engine spends on a whole request.
+    """
+
+    def __init__(self, host: str, port: int) -> None:
+        self._socket = socket.create_connection((host, port), _CONNECT_SECONDS)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._open = True
+
+    def usable(self) -> bool:
+        return self._open
+
+    def exchange(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> tuple[int, bytes]:
+        if self._socket.gettimeout() != timeout:
+            self._socket.settimeout(timeout)
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if not (path.isascii() and path.isprintable()) or " " in path:
+            raise ValueError("a path holds characters that are not escaped: quote each id in it")
+        head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
+        with _early_answer:
+            self._socket.sendall(f"{head}{lines}\r\n".encode() + body)
+
+        data = bytearray()
+        while b"\r\n\r\n" not in data:
+            data += self._receive()
+        if not (answer := _HEAD.match(data)):
+            raise http.client.HTTPException("the answer states no length")
+        status, start, length = int(answer[1]), answer.end(), int(answer[2])
+        self._open = b"\r\nConnection: close" not in answer[0]
+        while len(data) < start + length:
+            data += self._receive()
+        return status, bytes(data[start:])
+
+    def _receive(self) -> bytes:
+        if chunk := self._socket.recv(1 << 16):
+            return chunk
+        raise ConnectionResetError("the engine hung up")
+
+    def close(self) -> None:
+        self._socket.close()
