@@ -1,6 +1,9 @@
 package tollhouse
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+)
 
 // A Class says who could have written a payload, and so how far it is trusted.
 type Class string
@@ -98,6 +101,9 @@ type Decision struct {
 	Cause Outcome `json:"cause,omitempty"`
 	// Steps lists the checks that ran, in order.
 	Steps []Step `json:"steps"`
+
+	// explained waits for a judge's explanation, which follows its verdict.
+	explained func(context.Context) string
 }
 
 // A Step is one check's part in a decision.

@@ -60,6 +60,7 @@ type Firewall struct {
 	stored   *storedSessions // nil without a ledger
 	prices   price.Tables
 	lanes    lanes
+	actions  actionState
 	// judge is tier 3, or nil. It returns no verdict for a question that it declines.
 	judge func(ctx context.Context, q Question, doubt bool) finding
 }
@@ -95,6 +96,7 @@ func New(policy *Policy, opts *Options) (*Firewall, error) {
 		return nil, err
 	}
 	f.log = cmp.Or(f.opts.Logger, slog.Default())
+	f.actions.setUp(f)
 	f.phrases = compilePhrases(f.policy.IgnorePhrases)
 	f.sessions = newMemorySessions(cmp.Or(f.opts.MaxConversations, 1024))
 	if l := f.opts.Ledger; l != nil {

@@ -21,6 +21,8 @@ type Policy struct {
 	Budget        Budget         `yaml:"budget" json:"budget,omitzero"`
 	Ledger        LedgerSettings `yaml:"ledger" json:"ledger,omitzero"`
 	Prices        Prices         `yaml:"prices" json:"prices,omitzero"`
+	// Actions holds the rules for tool calls, by the tool's exact name.
+	Actions map[string]ActionRule `yaml:"actions,strict" json:"actions,omitzero"`
 
 	warnings []string
 }
@@ -47,6 +49,8 @@ type Settings struct {
 	ModeByClass map[Class]Mode `yaml:"mode_by_class" json:"mode_by_class,omitzero"`
 	// Classes are the classes screened. Nil means all, and empty means none.
 	Classes []Class `yaml:"classes" json:"classes,omitzero"`
+	// ActionsMode is ModeBlock or ModeLog, for action rules alone. Empty means ModeBlock.
+	ActionsMode Mode `yaml:"actions_mode" json:"actions_mode,omitzero"`
 	// Fail decides a Review verdict. Empty means FailOpen.
 	Fail Fail `yaml:"fail" json:"fail,omitzero"`
 	// OnBlock is ActionWithhold or ActionRedact. Empty means ActionWithhold.
@@ -90,6 +94,8 @@ type Tools struct {
 	Expects map[string]string `yaml:"expects,loose" json:"expects,omitzero"`
 	// OnBlock overrides Settings.OnBlock.
 	OnBlock map[string]Action `yaml:"on_block" json:"on_block,omitzero"`
+	// TrustedFields lists the fields of an ingest result that outsiders cannot write.
+	TrustedFields map[string][]string `yaml:"trusted_fields" json:"trusted_fields,omitzero"`
 }
 
 // An IgnorePhrase is one known false alarm at one boundary. The rest of a
