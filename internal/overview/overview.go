@@ -1,0 +1,164 @@
+// Package overview reads the totals that a ledger keeps as it writes, so its
+// cost does not grow with the number of visits.
+package overview
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
+	"github.com/tollhouse/tollhouse/ledger"
+)
+
+// Totals cover everything that has not been pruned. Lists are in order of name.
+type Totals struct {
+	Changes int64
+	Tasks   map[ledger.State]int64
+	Today   int64 // nano-dollars counted against today's cap, without open reservations
+	Hours   []Hour
+	Phases  []Phase
+	Edges   []Edge
+	Rulings []Ruling
+	Checks  []Check
+}
+
+// An Hour is present only if something was charged or decided in it.
+type Hour struct {
+	Start             time.Time
+	Cost              ledger.Cost
+	Decisions, Blocks int64
+}
+
+// Load sums up some visits. Its times are those of the finished ones.
+type Load struct {
+	Visits, Finished  int64
+	Worked, Waited    time.Duration
+	NanoUSD, Unpriced int64 // Unpriced counts charges that have no price
+}
+
+func (l *Load) add(v ledgerdb.Values) {
+	*l = Load{l.Visits + v[0], l.Finished + v[1], l.Worked + micros(v[2]), l.Waited + micros(v[3]), l.NanoUSD + v[4], l.Unpriced + v[5]}
+}
+
+// A Phase sums up all visits to one phase.
+type Phase struct {
+	Name string
+	Load
+}
+
+// An Edge sums up the visits to To that came from From, which is empty at a journey's start.
+type Edge struct {
+	From, To string
+	Load
+}
+
+// A Ruling counts the decisions of one kind.
+type Ruling struct {
+	Boundary, Class, Category, Verdict, Mode string
+	Count                                    int64
+	Elapsed                                  time.Duration
+}
+
+// A Check sums up the runs of one of the firewall's checks.
+type Check struct {
+	Name     string
+	Runs     int64
+	Outcomes map[string]int64
+	Elapsed  time.Duration
+	buckets  [64]int64 // runs by the bit length of their microseconds
+}
+
+// Quantile returns a latency that the share q of runs stayed under. It is at
+// most twice the exact figure.
+func (c Check) Quantile(q float64) time.Duration {
+	var seen int64
+	for i, n := range c.buckets {
+		if seen += n; n > 0 && float64(seen) >= q*float64(c.Runs) {
+			return micros(1 << i)
+		}
+	}
+	return 0
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
+
+// Changes returns a number that grows whenever a visit, charge, decision or
+// gap is written or pruned, by any process. It is cheap enough to poll.
+func Changes(ctx context.Context, l *ledger.Ledger) (n int64, err error) {
+	err = read(ctx, l, func(tx *ledgerdb.Tx) { n = changes(tx) })
+	return n, err
+}
+
+func changes(tx *ledgerdb.Tx) int64 {
+	return tx.Int(`SELECT v0 FROM tollhouse_rollups WHERE kind = ?`, ledgerdb.Changes)
+}
+
+// Read returns one snapshot of the totals, with the hours from since on.
+func Read(ctx context.Context, l *ledger.Ledger, since time.Time) (*Totals, error) {
+	t := &Totals{Tasks: map[ledger.State]int64{}}
+	err := read(ctx, l, func(tx *ledgerdb.Tx) {
+		t.Changes = changes(tx)
+		t.Today = tx.Int(`SELECT v0 FROM tollhouse_rollups WHERE kind = ? AND name = ?`, ledgerdb.Days, time.Now().UTC().Format(time.DateOnly))
+		tx.Totals(ledgerdb.States, "", func(name []string, v ledgerdb.Values) { t.Tasks[ledger.State(name[0])] = v[0] })
+		tx.Totals(ledgerdb.Hours, since.UTC().Format(ledgerdb.HourLayout), func(name []string, v ledgerdb.Values) {
+			start, _ := time.Parse(ledgerdb.HourLayout, name[0])
+			t.Hours = append(t.Hours, Hour{start, ledger.Cost{NanoUSD: v[0], Charges: v[1], Unpriced: v[2]}, v[3], v[4]})
+		})
+		tx.Totals(ledgerdb.Rulings, "", func(name []string, v ledgerdb.Values) {
+			t.Rulings = append(t.Rulings, Ruling{name[0], name[1], name[2], name[3], name[4], v[0], micros(v[1])})
+		})
+		t.readPipeline(tx)
+		t.readChecks(tx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Totals) readPipeline(tx *ledgerdb.Tx) {
+	phases := map[string]Phase{}
+	tx.Totals(ledgerdb.Edges, "", func(name []string, v ledgerdb.Values) {
+		edge, phase := Edge{From: name[0], To: name[1]}, Phase{name[1], phases[name[1]].Load}
+		edge.add(v)
+		phase.add(v)
+		t.Edges, phases[phase.Name] = append(t.Edges, edge), phase
+	})
+	t.Phases = slices.SortedFunc(maps.Values(phases), func(a, b Phase) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (t *Totals) readChecks(tx *ledgerdb.Tx) {
+	checks := map[string]Check{}
+	tx.Totals(ledgerdb.Checks, "", func(name []string, v ledgerdb.Values) {
+		c, ok := checks[name[0]]
+		if !ok {
+			c = Check{Name: name[0], Outcomes: map[string]int64{}}
+		}
+		bucket, _ := strconv.ParseUint(name[2], 10, 6)
+		c.Runs += v[0]
+		c.Outcomes[name[1]] += v[0]
+		c.Elapsed += micros(v[1])
+		c.buckets[bucket] += v[0]
+		checks[c.Name] = c
+	})
+	t.Checks = slices.SortedFunc(maps.Values(checks), func(a, b Check) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func read(ctx context.Context, l *ledger.Ledger, fn func(*ledgerdb.Tx)) error {
+	err := ledgerdb.Behind(l).Do(ctx, ledgerdb.Plan{Limit: 30 * time.Second}, func(tx *ledgerdb.Tx) error {
+		ready, err := tx.Ready()
+		if ready {
+			fn(tx)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("cannot read the ledger: %w", err)
+	}
+	return nil
+}
