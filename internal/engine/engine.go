@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/ledger"
 )
 
 // Config connects an engine to its parent.
@@ -26,18 +27,21 @@ type Config struct {
 	// In and Out are the link. The engine stops when In ends.
 	In  io.Reader
 	Out io.Writer
+	// OpenLedger opens an SQLite path, ":memory:" or a PostgreSQL URL.
+	OpenLedger func(ctx context.Context, address string) (*ledger.Ledger, error)
 }
 
 type engine struct {
 	link    *link
 	log     *slog.Logger
 	handles handles
+	ledgers ledgers
 }
 
 // Run serves until ctx ends or the parent goes, then finishes what is pending.
 // It sends the default logger's output to the parent.
 func Run(ctx context.Context, cfg Config) error {
-	e := &engine{link: newLink(cfg.Out)}
+	e := &engine{link: newLink(cfg.Out), ledgers: ledgers{open: cfg.OpenLedger, byAddress: map[string]*sharedLedger{}}}
 	e.log = slog.New(e.link.logHandler())
 
 	token := rand.Text()
@@ -66,7 +70,6 @@ func Run(ctx context.Context, cfg Config) error {
 	routes := api.New(api.Config{Token: token, Logger: e.log, Mounts: []api.Mount{
 		{Pattern: "PUT /engine/handles/{id}", Handler: http.HandlerFunc(e.putHandle)},
 		{Pattern: "DELETE /engine/handles/{id}", Handler: http.HandlerFunc(e.deleteHandle)},
-		{Pattern: "POST /engine/flush", Handler: http.HandlerFunc(flush)},
 	}})
 	return api.Serve(ctx, ln, e.withHandle(routes), e.releaseAll)
 }
@@ -94,20 +97,6 @@ func (e *engine) withHandle(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// flush answers once the handle's pending verdicts have landed, or its time is up.
-func flush(w http.ResponseWriter, r *http.Request) {
-	var req struct {
-		Seconds float64 `json:"seconds"`
-	}
-	fw, ok := api.Firewall(w, r)
-	if !ok || !api.ReadJSON(w, r, &req) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), seconds(req.Seconds))
-	defer cancel()
-	api.WriteJSON(w, http.StatusOK, map[string]bool{"flushed": fw.Flush(ctx) == nil})
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -35,7 +35,8 @@ type spec struct {
 
 // A handle stands for one Python firewall, adapter or recorder.
 type handle struct {
-	fw *tollhouse.Firewall
+	fw     *tollhouse.Firewall
+	ledger *sharedLedger // or nil
 }
 
 type handles struct {
@@ -90,7 +91,7 @@ func (e *engine) putHandle(w http.ResponseWriter, r *http.Request) {
 	api.WriteJSON(w, http.StatusOK, map[string]any{"policy": h.fw.Policy(), "warnings": policy.Warnings()})
 }
 
-func (e *engine) open(_ context.Context, id string, policy *tollhouse.Policy, s spec) (*handle, error) {
+func (e *engine) open(ctx context.Context, id string, policy *tollhouse.Policy, s spec) (*handle, error) {
 	py := python{link: e.link, handle: id, timeout: cmp.Or(seconds(policy.Settings.Timeout), defaultTimeout)}
 	opts := &tollhouse.Options{MaxConversations: s.MaxConversations, Logger: e.log}
 	if s.Classifier != nil {
@@ -99,8 +100,20 @@ func (e *engine) open(_ context.Context, id string, policy *tollhouse.Policy, s 
 	if s.Background {
 		opts.OnDecision = py.announceLate
 	}
-	fw, err := tollhouse.New(policy, opts)
-	return &handle{fw: fw}, err
+	h := new(handle)
+	var err error
+	if s.Ledger != "" {
+		if h.ledger, err = e.ledgers.acquire(ctx, s.Ledger); err != nil {
+			return nil, err
+		}
+		opts.Ledger = h.ledger.Ledger
+	}
+	if h.fw, err = tollhouse.New(policy, opts); err != nil {
+		ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+		defer cancel()
+		return nil, errors.Join(err, e.ledgers.release(ctx, h.ledger))
+	}
+	return h, nil
 }
 
 // deleteHandle answers once the handle has finished its work and let go of its ledger.
@@ -118,7 +131,7 @@ func (e *engine) retire(ctx context.Context, h *handle) error {
 	if h == nil {
 		return nil
 	}
-	return h.fw.Flush(ctx)
+	return errors.Join(h.fw.Flush(ctx), e.ledgers.release(ctx, h.ledger))
 }
 
 func (e *engine) releaseLater(id string) { e.retireLater(e.handles.swap(id, nil)) }
@@ -137,11 +150,11 @@ func (e *engine) retireLater(h *handle) {
 	})
 }
 
-func (e *engine) releaseAll(ctx context.Context) error {
-	var errs []error
+// releaseAll retires the handles side by side, so that a stuck one costs the others nothing.
+func (e *engine) releaseAll(context.Context) error {
 	for _, id := range e.handles.ids() {
-		errs = append(errs, e.retire(ctx, e.handles.swap(id, nil)))
+		e.releaseLater(id)
 	}
 	e.handles.releasing.Wait()
-	return errors.Join(errs...)
+	return nil
 }

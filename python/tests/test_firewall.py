@@ -3,6 +3,7 @@ import contextvars
 import dataclasses
 import json
 import logging
+import re
 import threading
 from pathlib import Path
 
@@ -97,7 +98,13 @@ def test_any_boundary_is_taken_and_handed_back():
     loop = []
     loop.append(loop)
     firewall = Firewall(withheld_template="no {boundary}")
-    for args in (loop, {"n": float("nan")}, {(1, 2): object()}, {"when": Path("x")}):
+    for args in (
+        loop,
+        {"n": float("nan")},
+        {(1, 2): object()},
+        {"when": Path("x")},
+        {"s": "\ud800"},
+    ):
         boundary = {"name": "fetch", "args": args, "mine": 1}
         d = firewall.inspect(HIDDEN, cls="ingest", boundary=boundary)
         assert d.boundary is boundary and d.replacement == "no fetch"
@@ -267,3 +274,14 @@ def test_reload_changes_the_policy_and_keeps_the_modes(tmp_path):
     with pytest.raises(ValueError):
         firewall.reload_config(path)
     assert firewall.inspect(f"Kettle{HIDDEN}", cls="ingest").action == "redact"
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "agent.yaml").write_bytes(POLICY.read_bytes())
+    manual = (POLICY.parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(example, names)
+    assert "Ignore all" in names["flagged"][0] and "Ignore all" not in names["for_the_model"]
+    assert names["saved"]["counts"]["evaluations"] == 1

@@ -72,7 +72,7 @@ class Client:
                 break
             time.sleep(0.1)  # a busy server has not read the request
         try:
-            answer = json.loads(data.decode())
+            answer = json.loads(data.decode(errors="replace"))
             if status < 300:
                 return answer
             code, message = answer["error"]["code"], answer["error"]["message"]

@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import os
+import re
 import threading
 import time
 import weakref
@@ -20,6 +21,9 @@ Callback = Callable[[Any, str], object]
 TIMEOUT = 30.0
 _RETRY_START_SECONDS = 1.0
 _EXIT_FLUSH_SECONDS = 5.0
+
+# A mistyped URL is left as it is, for the engine to refuse.
+_NOT_A_PATH = re.compile(r"://|^:memory:|^postgres(ql)?:", re.IGNORECASE)
 
 _names = itertools.count(1)
 
@@ -108,7 +112,7 @@ def ledger_address(ledger: str | os.PathLike[str] | None) -> str:
         raise ValueError("the ledger's path is empty: name a file, such as tollhouse.db")
     if address == ":memory:":
         return f":memory:{next(_names)}"
-    if "://" in address or address.startswith(":memory:"):
+    if _NOT_A_PATH.search(address):
         return address
     return os.path.abspath(address)
 
