@@ -1,0 +1,282 @@
+paths:
+  /v1/tasks:
+    get:
+      operationId: listTasks
+      summary: List tasks
+      parameters:
+        - {name: search, in: query, schema: {type: string}, description: "A part of the thread id."}
+        - {name: status, in: query, schema: {type: string}, description: "A state, or a status of your own."}
+        - {name: phase, in: query, schema: {type: string}, description: "The phase last entered."}
+        - {name: blocked, in: query, schema: {type: boolean}, description: "Only tasks with a block."}
+        - {name: stuck, in: query, schema: {type: string}, description: "Only running tasks silent this long, such as 15m."}
+        - {name: since, in: query, schema: {type: string, format: date-time}, description: "Updated at or after."}
+        - {name: until, in: query, schema: {type: string, format: date-time}, description: "Updated before."}
+        - {name: sort, in: query, schema: {type: string, enum: [updated, started, cost]}, description: "The default is updated."}
+        - {name: ascending, in: query, schema: {type: boolean}, description: "The default is descending."}
+        - {name: limit, in: query, schema: {type: integer}, description: "50 by default, and 1,000 at most."}
+        - {name: cursor, in: query, schema: {type: string}, description: "The previous page's next."}
+      responses:
+        "200": {$ref: "#/components/responses/Tasks"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    get:
+      operationId: getTask
+      summary: Read a task's journey
+      parameters: [{$ref: "#/components/parameters/After"}, {$ref: "#/components/parameters/VisitLimit"}]
+      responses:
+        "200": {$ref: "#/components/responses/Journey"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/task/{thread_id}:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    get:
+      operationId: getTaskAlias
+      summary: The same as GET /v1/tasks/{thread_id}
+      parameters: [{$ref: "#/components/parameters/After"}, {$ref: "#/components/parameters/VisitLimit"}]
+      responses:
+        "200": {$ref: "#/components/responses/Journey"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}/entries:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    post:
+      operationId: recordEntry
+      summary: Enter a phase
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Entry"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Committed"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}/exits:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    post:
+      operationId: recordExit
+      summary: End or pause a visit
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Exit"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Committed"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}/close:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    post:
+      operationId: closeTask
+      summary: End a task
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Close"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Committed"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}/charges:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    post:
+      operationId: recordCharge
+      summary: Price and record a model call
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Charge"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Receipt"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}/reservations:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}]
+    post:
+      operationId: reserve
+      summary: Reserve an estimate against the budget
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Estimate"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Grant"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tasks/{thread_id}/reservations/{id}:
+    parameters: [{$ref: "#/components/parameters/ThreadID"}, {name: id, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: release
+      summary: Give back a reservation whose call was not made
+      responses:
+        "200": {$ref: "#/components/responses/Committed"}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  parameters:
+    ThreadID: {name: thread_id, in: path, required: true, schema: {type: string}}
+    After: {name: after, in: query, schema: {type: integer}, description: The previous page's next.}
+    VisitLimit: {name: limit, in: query, schema: {type: integer, default: 10000, maximum: 10000}}
+  responses:
+    Committed:
+      description: The event was taken. If it is not committed it is queued, so do not send it again.
+      content: {application/json: {schema: {type: object, properties: {committed: {type: boolean}}}}}
+    Receipt:
+      description: What the charge came to.
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              cost_usd: {$ref: "#/components/schemas/Money"}
+              price_source: {type: string}
+              tokens: {$ref: "#/components/schemas/Tokens"}
+              committed: {type: boolean}
+    Grant:
+      description: Whether the call may be made.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [granted, id]
+            properties:
+              granted: {type: boolean}
+              id: {type: string, description: Empty when nothing was reserved.}
+              code: {type: string, enum: [over_budget, unpriced, unavailable]}
+              reason: {type: string}
+    Tasks:
+      description: A page of tasks.
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+              next: {type: [string, "null"]}
+    Journey:
+      description: The task and its visits, oldest first.
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Task"
+              - type: object
+                properties:
+                  transitions: {type: array, items: {$ref: "#/components/schemas/Visit"}}
+                  decisions: {type: array, items: {$ref: "#/components/schemas/RecordedDecision"}}
+                  charges: {type: array, items: {$ref: "#/components/schemas/RecordedCharge"}}
+                  gaps:
+                    type: array
+                    items: {type: object, properties: {first_at: {type: string}, last_at: {type: string}, dropped: {type: integer}}}
+                  next: {type: [integer, "null"]}
+                  truncated: {type: boolean}
+  schemas:
+    Money: {type: [number, "null"], description: Dollars. Null when unknown.}
+    Tokens:
+      type: object
+      properties:
+        input: {type: integer}
+        cache_read: {type: integer}
+        cache_write: {type: integer}
+        cache_write_1h: {type: integer}
+        output: {type: integer}
+        reasoning: {type: integer}
+    Entry:
+      type: object
+      required: [to_phase]
+      properties:
+        to_phase: {type: string}
+        status: {type: string}
+        note: {type: string}
+        key: {type: string, description: Identifies the visit. A known key adds no row.}
+        parent: {type: string, description: The key of the visit that this one runs inside.}
+        step: {type: integer, description: Shared by visits that run side by side.}
+        at: {type: string, format: date-time}
+    Exit:
+      type: object
+      properties:
+        key: {type: string}
+        status: {type: string, description: WAITING pauses the visit.}
+        note: {type: string}
+        at: {type: string, format: date-time}
+    Close:
+      type: object
+      properties:
+        status: {type: string}
+        note: {type: string}
+        at: {type: string, format: date-time}
+    Charge:
+      type: object
+      properties:
+        cost_usd: {type: number, minimum: 0}
+        provider: {type: string}
+        model: {type: string}
+        usage: {type: object, description: The provider's own usage object.}
+        id: {type: string, description: Makes the charge count once.}
+        key: {type: string}
+        reservation: {type: string}
+        provisional: {type: boolean, description: The next charge with this id replaces it.}
+    Estimate:
+      type: object
+      properties:
+        cost_usd: {type: number, minimum: 0}
+        provider: {type: string}
+        model: {type: string}
+        input_tokens: {type: integer, minimum: 0}
+        output_tokens: {type: integer, minimum: 0}
+    Task:
+      type: object
+      properties:
+        thread_id: {type: string}
+        status: {type: string}
+        state: {type: string, enum: [running, waiting, done, parked, failed]}
+        phase: {type: string}
+        started_at: {type: string, format: date-time}
+        updated_at: {type: string, format: date-time}
+        visits: {type: integer}
+        blocks: {type: integer}
+        dropped: {type: integer}
+        waited_ms: {type: number}
+        cost_usd: {$ref: "#/components/schemas/Money"}
+        known_cost_usd: {type: number}
+        unpriced: {type: integer}
+        tokens: {$ref: "#/components/schemas/Tokens"}
+    Visit:
+      type: object
+      properties:
+        transition_id: {type: integer}
+        thread_id: {type: string}
+        to_phase: {type: string}
+        entered_at: {type: string, format: date-time}
+        from_phase: {type: [string, "null"]}
+        exited_at: {type: [string, "null"]}
+        status: {type: [string, "null"]}
+        note: {type: [string, "null"]}
+        key: {type: [string, "null"]}
+        parent: {type: [string, "null"]}
+        waiting_since: {type: [string, "null"]}
+        attempts: {type: integer}
+        waited_ms: {type: number}
+        cost_usd: {$ref: "#/components/schemas/Money"}
+        known_cost_usd: {type: number}
+        unpriced: {type: integer}
+        tokens: {$ref: "#/components/schemas/Tokens"}
+    RecordedCharge:
+      type: object
+      properties:
+        charge_id: {type: integer}
+        transition_id: {type: integer}
+        at: {type: string, format: date-time}
+        id: {type: string}
+        provider: {type: string}
+        model: {type: string}
+        price_source: {type: string}
+        provisional: {type: boolean}
+        cost_usd: {$ref: "#/components/schemas/Money"}
+        tokens: {$ref: "#/components/schemas/Tokens"}
+        usage: {type: object}
+    RecordedDecision:
+      type: object
+      properties:
+        decision_id: {type: integer}
+        transition_id: {type: integer}
+        tier: {type: integer}
+        unread: {type: integer}
+        at: {type: string, format: date-time}
+        conversation_id: {type: string}
+        cls: {type: string}
+        boundary: {type: string}
+        tool_call_id: {type: string}
+        verdict: {type: string}
+        category: {type: string}
+        action: {type: string}
+        mode: {type: string}
+        cause: {type: string}
+        hash: {type: string}
+        excerpt: {type: string}
+        rule: {type: string}
+        probability: {type: number}
+        elapsed_ms: {type: number}
+        spans: {type: array, items: {type: array, items: {type: integer}}}
