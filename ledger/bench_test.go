@@ -1,0 +1,136 @@
+package ledger_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/tollhouse/tollhouse/internal/ledgertest"
+	"github.com/tollhouse/tollhouse/internal/overview"
+	"github.com/tollhouse/tollhouse/ledger"
+)
+
+var phases = []string{"intake", "plan", "fetch", "draft", "check", "fetch", "draft", "check", "approve", "send"}
+
+// enterPerCall is the baseline: a connection for each call, in WAL mode with
+// SQLite's defaults, which finds the open row, closes it and adds the next.
+func enterPerCall(path, thread, phase string) error {
+	db, err := sqlite3.Open(path)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	now := sqlite3.Quote(time.Now().UTC().Format(time.RFC3339Nano))
+	if err := errors.Join(db.BusyTimeout(5*time.Second), db.Exec(`PRAGMA journal_mode = WAL`)); err != nil {
+		return err
+	}
+	open, _, err := db.Prepare(`SELECT transition_id, to_phase FROM task_transitions WHERE thread_id = ` + sqlite3.Quote(thread) +
+		` AND exited_at IS NULL ORDER BY transition_id DESC LIMIT 1`)
+	if err != nil {
+		return err
+	}
+	var update, from string
+	if open.Step() {
+		update, from = fmt.Sprintf(`UPDATE task_transitions SET exited_at = %s WHERE transition_id = %d;`, now, open.ColumnInt64(0)), open.ColumnText(1)
+	}
+	if err := open.Close(); err != nil {
+		return err
+	}
+	return db.Exec(update + fmt.Sprintf(`INSERT INTO task_transitions (thread_id, from_phase, to_phase, entered_at) VALUES (%s, %s, %s, %s)`,
+		sqlite3.Quote(thread), sqlite3.Quote(from), sqlite3.Quote(phase), now))
+}
+
+// BenchmarkRecord walks tasks through ten phases. Only committed entries count.
+func BenchmarkRecord(b *testing.B) {
+	for _, writers := range []int{1, 64} {
+		run := func(b *testing.B, record func(thread, phase string) bool) {
+			var issued, committed atomic.Int64
+			b.ResetTimer()
+			together(writers, func(w int) {
+				for i := 0; issued.Add(1) <= int64(b.N); i++ {
+					if record(fmt.Sprint("task-", w, "-", i/len(phases)), phases[i%len(phases)]) {
+						committed.Add(1)
+					}
+				}
+			})
+			b.StopTimer()
+			b.ReportMetric(float64(committed.Load())/b.Elapsed().Seconds(), "entries/s")
+		}
+		through := func(b *testing.B, l *ledger.Ledger) {
+			run(b, func(thread, phase string) bool {
+				return l.RecordEntry(ctx, ledger.Entry{ThreadID: thread, ToPhase: phase})
+			})
+		}
+		b.Run(fmt.Sprintf("writers=%d/per-call", writers), func(b *testing.B) {
+			s := newFile(b)
+			s.exec(b, `PRAGMA journal_mode = WAL;`+plainSchema)
+			run(b, func(thread, phase string) bool { return enterPerCall(string(s), thread, phase) == nil })
+		})
+		b.Run(fmt.Sprintf("writers=%d/sqlite", writers), func(b *testing.B) { through(b, newFile(b).open(b)) })
+		b.Run(fmt.Sprintf("writers=%d/postgres", writers), func(b *testing.B) { through(b, store(ledgertest.Postgres(b)).open(b)) })
+	}
+}
+
+// BenchmarkRead reads ledgers of two sizes. Filling the larger takes a while:
+// set TOLLHOUSE_BENCH_DIR to a folder in which to keep them between runs.
+func BenchmarkRead(b *testing.B) {
+	dir := os.Getenv("TOLLHOUSE_BENCH_DIR")
+	if dir == "" {
+		dir = b.TempDir()
+	}
+	for _, visits := range []int{10_000, 1_000_000} {
+		b.Run(name("visits=", visits), func(b *testing.B) {
+			s, tasks := store(filepath.Join(dir, name("visits-", visits)+".db")), visits/len(phases)
+			seed(b, s, tasks)
+			l := s.readOnly(b)
+			measure := func(what string, read func(i int) error) {
+				b.Run(what, func(b *testing.B) {
+					for i := 0; b.Loop(); i++ {
+						ok(b, read(i))
+					}
+				})
+			}
+			measure("journey", func(i int) error {
+				_, err := l.Journey(ctx, name("task-", i*7919%tasks), ledger.Page{})
+				return err
+			})
+			for what, q := range map[string]ledger.TaskQuery{"tasks": {}, "tasks-by-cost": {Sort: "cost"}, "tasks-blocked": {Blocked: true}} {
+				measure(what, func(int) error { _, _, err := l.Tasks(ctx, q); return err })
+			}
+			measure("overview", func(int) error { _, err := overview.Read(ctx, l, time.Time{}); return err })
+		})
+	}
+}
+
+// seed records tasks of ten visits, a charge and a decision, unless they are there already.
+func seed(b *testing.B, s store, tasks int) {
+	l := s.open(b)
+	if len(l.Transitions(ctx, name("task-", tasks-1))) == 0 {
+		noWait, cancel := context.WithCancel(ctx)
+		cancel()
+		for i := range tasks {
+			thread, verdict := name("task-", i), "pass"
+			for _, phase := range phases {
+				l.RecordEntry(noWait, ledger.Entry{ThreadID: thread, ToPhase: phase})
+			}
+			if i%10 == 0 {
+				verdict = "block"
+			}
+			l.RecordCharge(noWait, ledger.Charge{ThreadID: thread, NanoUSD: new(int64(i % 977))})
+			l.RecordDecision(noWait, ledger.Decision{ThreadID: thread, Boundary: "fetch", Verdict: verdict})
+			l.CloseTask(noWait, ledger.End{ThreadID: thread})
+			if i%1000 == 999 {
+				flush(b, l)
+			}
+		}
+	}
+	ok(b, l.Close(ctx))
+	equal(b, s.number(b, `SELECT COUNT(*) FROM task_transitions`), int64(tasks*len(phases)))
+}
