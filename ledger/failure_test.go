@@ -108,6 +108,26 @@ func TestMissingFolder(t *testing.T) {
 	equal(t, route(t, l, "t"), ">a a>b*")
 }
 
+func TestReadOnlyFile(t *testing.T) {
+	s := newFile(t)
+	ok(t, s.open(t).Close(ctx))
+	// File modes do not bind root, but SQLite will not write a file whose header says this.
+	setWriteVersion := func(version byte) {
+		f, err := os.OpenFile(string(s), os.O_WRONLY, 0)
+		ok(t, err)
+		_, err = f.WriteAt([]byte{version}, 18)
+		ok(t, errors.Join(err, f.Close()))
+	}
+	setWriteVersion(3)
+	l := s.open(t)
+	enter(l, "t", "a", "b")
+	_, err := l.Reserve(ctx, ledger.Reservation{})
+	equal(t, err != nil && l.Stats().Queued == 2, true)
+	ok(t, l.Check(ctx))
+	setWriteVersion(2)
+	equal(t, route(t, l, "t"), ">a a>b*")
+}
+
 func TestCorruptFile(t *testing.T) {
 	s, junk := newFile(t), bytes.Repeat([]byte("not a database "), 1000)
 	ok(t, os.WriteFile(string(s), junk, 0o600))

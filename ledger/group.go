@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
@@ -13,6 +14,8 @@ type group struct {
 	tasks   map[string]*task
 	totals  ledgerdb.Rollups
 	records []Record
+	// remembered, if set, spares reading tasks that earlier groups saved.
+	remembered map[string]*task
 }
 
 // A task is a summary that is being changed.
@@ -42,6 +45,10 @@ func (g *group) task(thread string) *task {
 	if t != nil {
 		return t
 	}
+	if t = g.remembered[thread]; t != nil {
+		g.tasks[thread] = t
+		return t
+	}
 	t = &task{Task: Task{ThreadID: thread}}
 	g.tasks[thread] = t
 	if thread == "" {
@@ -65,17 +72,26 @@ func (t *task) touch(at time.Time) {
 	t.UpdatedAt, t.changed = later(at, t.UpdatedAt), true
 }
 
-func (g *group) save() {
-	changed := len(g.totals) > 0 || len(g.records) > 0
+// save reports whether there was anything to save.
+func (g *group) save() (changed bool) {
+	changed = len(g.totals) > 0 || len(g.records) > 0
 	for _, t := range g.tasks {
 		if t.changed && t.ThreadID != "" {
 			g.saveTask(t)
 			changed = true
+			t.stored, t.changed = t.Task, false
+			if g.remembered != nil {
+				g.remembered[t.ThreadID] = t
+			}
+			if t.State.ended() || slices.ContainsFunc(t.open, func(v *Visit) bool { return len(v.Note) > maxID }) {
+				delete(g.remembered, t.ThreadID) // Not worth its memory.
+			}
 		}
 	}
 	if changed {
 		g.totals.Save(g.tx)
 	}
+	return changed
 }
 
 // saveTask names only the columns that changed: SQLite rewrites the index

@@ -156,5 +156,7 @@ func TestPrune(t *testing.T) {
 		totals, err := overview.Read(ctx, l, time.Time{})
 		ok(t, err)
 		equal(t, totals, &overview.Totals{Changes: totals.Changes, Today: dollar})
+		enter(l, "new", "plan")
+		equal(t, route(t, l, "new"), ">plan*")
 	})
 }

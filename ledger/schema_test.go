@@ -38,6 +38,10 @@ func TestAnotherRecordersFile(t *testing.T) {
 	ok(t, err)
 	equal(t, totals.Tasks, map[ledger.State]int64{"failed": 1, "running": 1})
 	equal(t, s.number(t, `PRAGMA user_version`), 3)
+
+	s.exec(t, `UPDATE task_transitions SET exited_at = entered_at WHERE to_phase = 'c'`) // It is still writing.
+	enter(l, "raced", "c")
+	equal(t, route(t, l, "raced"), ">a >b b>c >c*")
 }
 
 func TestPythonReadsTheOpenFile(t *testing.T) {

@@ -26,6 +26,10 @@ func child(role string, s store) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	if role == "cramped" {
+		outgrowTheDisk(l)
+		return
+	}
 	together(4, func(worker int) {
 		for i := 0; role == "victim" || i < 25; i++ {
 			phase := fmt.Sprint(os.Getpid(), "-", worker, "-", i)

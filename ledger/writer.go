@@ -10,7 +10,10 @@ import (
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 )
 
-const maxGroup = 256
+const (
+	maxGroup      = 256
+	maxRemembered = 4096 // tasks
+)
 
 // writer is the state of the one goroutine that commits events.
 type writer struct {
@@ -20,6 +23,9 @@ type writer struct {
 	// The last commit whose answer never came, and what it would have shown observers.
 	doubt        int64
 	doubtRecords []Record
+	// The tasks as the last commit left them, good while the store's stamp is unchanged.
+	remembered map[string]*task
+	stamp      [2]int64
 }
 
 func (l *Ledger) write(ctx context.Context, opened chan<- error) {
@@ -117,6 +123,14 @@ func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) 
 	}
 	err := w.db.Do(ctx, plan, func(tx *ledgerdb.Tx) error {
 		g := newGroup(tx)
+		if w.db.Version != "" {
+			// The first number reveals other connections, the second a prune on this one.
+			stamp := [2]int64{tx.Int(w.db.Version), tx.Changes()}
+			if stamp != w.stamp || w.remembered == nil || len(w.remembered) > maxRemembered {
+				w.remembered = map[string]*task{}
+			}
+			g.remembered, w.stamp = w.remembered, stamp
+		}
 		var landed int64
 		if w.doubt > 0 {
 			if landed = tx.Int(`SELECT sequence FROM tollhouse_writers WHERE writer = ?`, w.name); landed >= w.doubt {
@@ -128,7 +142,7 @@ func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) 
 				g.apply(e)
 			}
 		}
-		g.save()
+		w.stamp[1] += count(g.save())
 		last := events[len(events)-1].sequence
 		if w.db.Remote {
 			tx.Exec(`INSERT INTO tollhouse_writers VALUES (?, ?, ?) ON CONFLICT (writer)
@@ -144,6 +158,7 @@ func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) 
 		return nil
 	})
 	if err != nil {
+		w.remembered = nil
 		return nil, err
 	}
 	records := w.doubtRecords

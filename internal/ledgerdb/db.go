@@ -74,6 +74,9 @@ type Driver struct {
 	Serial, Blob, Clustered string
 	// Columns is a query for the column names of the table given as its argument.
 	Columns string
+	// Version, if writers exclude one another entirely, is a query for a number
+	// that changes whenever another connection commits.
+	Version string
 }
 
 // A DB hands out transactions.

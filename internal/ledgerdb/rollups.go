@@ -66,3 +66,8 @@ func (t *Tx) Totals(kind, from string, each func(name []string, v Values)) {
 		}
 	}, `SELECT name, v0, v1, v2, v3, v4, v5 FROM tollhouse_rollups WHERE kind = ? AND name >= ? ORDER BY name`, kind, from)
 }
+
+// Changes counts the commits that have saved totals.
+func (t *Tx) Changes() int64 {
+	return t.Int(`SELECT v0 FROM tollhouse_rollups WHERE kind = ?`, Changes)
+}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -24,6 +25,8 @@ var errNotInstalled = errors.New("no PostgreSQL server found in /usr/lib/postgre
 type Cluster struct {
 	bin, dir string
 	port     int
+	janitor  *exec.Cmd
+	lifeline io.Closer
 }
 
 var shared struct {
@@ -114,7 +117,26 @@ func start() (*Cluster, error) {
 	return c, nil
 }
 
+// hireJanitor starts a process that removes the cluster when its input closes,
+// as it does even if the tests panic or time out.
+func (c *Cluster) hireJanitor() (err error) {
+	const script = `trap '' INT TERM; read -r _; "$0" stop -w -D data -m immediate; rm -rf "$1"`
+	cmd := exec.Command("sh", "-c", script, filepath.Join(c.bin, "pg_ctl"), c.dir)
+	cmd.Dir = c.dir
+	if c.lifeline, err = cmd.StdinPipe(); err != nil {
+		return err
+	}
+	if err := dropRoot(cmd); err != nil {
+		return err
+	}
+	c.janitor = cmd
+	return cmd.Start()
+}
+
 func (c *Cluster) create() error {
+	if err := c.hireJanitor(); err != nil {
+		return err
+	}
 	err := c.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 	if err != nil {
 		return err
@@ -147,7 +169,10 @@ func (c *Cluster) serve() error {
 func (c *Cluster) stop() error { return c.run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate") }
 
 func (c *Cluster) remove() {
-	_ = c.stop() // It may not be running.
+	if c.janitor != nil {
+		_ = c.lifeline.Close()
+		_ = c.janitor.Wait()
+	}
 	_ = os.RemoveAll(c.dir)
 }
 

@@ -90,19 +90,15 @@ func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond 
 // Changes returns a number that grows whenever a visit, charge, decision or
 // gap is written or pruned, by any process. It is cheap enough to poll.
 func Changes(ctx context.Context, l *ledger.Ledger) (n int64, err error) {
-	err = read(ctx, l, func(tx *ledgerdb.Tx) { n = changes(tx) })
+	err = read(ctx, l, func(tx *ledgerdb.Tx) { n = tx.Changes() })
 	return n, err
-}
-
-func changes(tx *ledgerdb.Tx) int64 {
-	return tx.Int(`SELECT v0 FROM tollhouse_rollups WHERE kind = ?`, ledgerdb.Changes)
 }
 
 // Read returns one snapshot of the totals, with the hours from since on.
 func Read(ctx context.Context, l *ledger.Ledger, since time.Time) (*Totals, error) {
 	t := &Totals{Tasks: map[ledger.State]int64{}}
 	err := read(ctx, l, func(tx *ledgerdb.Tx) {
-		t.Changes = changes(tx)
+		t.Changes = tx.Changes()
 		t.Today = tx.Int(`SELECT v0 FROM tollhouse_rollups WHERE kind = ? AND name = ?`, ledgerdb.Days, time.Now().UTC().Format(time.DateOnly))
 		tx.Totals(ledgerdb.States, "", func(name []string, v ledgerdb.Values) { t.Tasks[ledger.State(name[0])] = v[0] })
 		tx.Totals(ledgerdb.Hours, since.UTC().Format(ledgerdb.HourLayout), func(name []string, v ledgerdb.Values) {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -37,17 +38,23 @@ func connect(path string, readOnly bool, alive func()) (ledgerdb.Conn, error) {
 	}
 	c := &conn{db: db, statements: map[string]*sqlite3.Stmt{}, alive: alive, synced: true}
 	if readOnly {
-		// Writers wait in retry, where they can tell a busy file from a stuck one.
-		if err := db.BusyTimeout(ledgerdb.Patience); err != nil {
-			c.Close()
-			return nil, err
-		}
+		err = db.BusyTimeout(ledgerdb.Patience)
+	} else {
+		// Writers wait in retry, where they can tell a busy file from a stuck
+		// one. Each checkpoint waits for the disk twice, so they are made rare.
+		err = db.WALAutoCheckpoint(8192)
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
 	}
 	return c, nil
 }
 
 func (c *conn) Configure(ctx context.Context) error {
-	return c.retry(ctx, func() error { return c.db.Exec(`PRAGMA journal_mode = WAL`) })
+	// A commit copies each page that it touches, and touches little of each.
+	// The size applies only to a new file.
+	return c.retry(ctx, func() error { return c.db.Exec(`PRAGMA page_size = 2048; PRAGMA journal_mode = WAL`) })
 }
 
 // Begin needs no locks by name: SQLite has one writer at a time.
@@ -109,7 +116,7 @@ func (c *conn) Query(ctx context.Context, sql string, args []any, each func(ledg
 	defer c.db.SetInterrupt(c.db.SetInterrupt(ctx))
 	s := c.statements[sql]
 	if s == nil {
-		if s, _, err = c.db.PrepareFlags(sql, sqlite3.PREPARE_PERSISTENT); err != nil {
+		if s, _, err = c.db.PrepareFlags(withoutUndo(sql), sqlite3.PREPARE_PERSISTENT); err != nil {
 			return err
 		}
 		if len(c.statements) >= 256 { // Filters combine into many queries.
@@ -135,6 +142,15 @@ func (c *conn) Query(ctx context.Context, sql string, args []any, each func(ledg
 		return fmt.Errorf("%w: %w", ledgerdb.ErrRejected, err)
 	}
 	return err
+}
+
+// withoutUndo spares SQLite from keeping the means to undo one statement: a
+// failure rolls the whole transaction back anyway.
+func withoutUndo(sql string) string {
+	if verb, rest, _ := strings.Cut(sql, " "); verb == "INSERT" || verb == "UPDATE" {
+		return verb + " OR FAIL " + rest
+	}
+	return sql
 }
 
 func bind(s *sqlite3.Stmt, i int, arg any) error {

@@ -50,6 +50,7 @@ func open(ctx context.Context, path string, writers int) (*ledger.Ledger, error)
 		Writers: writers, Readers: readers,
 		Serial: "INTEGER PRIMARY KEY", Blob: "BLOB", Clustered: "WITHOUT ROWID",
 		Columns: `SELECT lower(name) FROM pragma_table_info(?)`,
+		Version: `PRAGMA data_version`,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
