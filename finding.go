@@ -22,6 +22,7 @@ type finding struct {
 	spans           []text.Span
 	unread          []string
 	steps           []Step
+	hearing         *hearing
 }
 
 func tooLarge() *finding {
@@ -71,4 +72,7 @@ func (n *finding) fill(d *Decision) {
 	}
 	d.Unread = append(d.Unread, n.unread...)
 	d.Steps = append(d.Steps, n.steps...)
+	if n.hearing != nil {
+		d.explained = n.hearing.explain
+	}
 }

@@ -2,13 +2,14 @@ package tollhouse
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/judge"
 	"github.com/tollhouse/tollhouse/internal/price"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -35,11 +36,15 @@ type Options struct {
 	MaxConversations int
 
 	// Detectors join the built-in detector at tier 1. They block a payload when
-	// Consensus of them (zero means one) score it above 0.5.
+	// Consensus of them score it above 0.5. Zero means the policy's, or one.
 	Detectors []Detector
 	Consensus int
 	// Classifier is the agent's own classifier, at tier 2.
 	Classifier Classifier
+	// Judge is the model that reads the policy's scope and intents, at tier 3.
+	Judge JudgeModel
+	// OnRefusal is the verdict when its provider declines a text: Block or Review.
+	OnRefusal Verdict
 
 	// Ledger records decisions and charges, and keeps sessions and budgets.
 	// The caller closes it, after [Firewall.Flush].
@@ -61,8 +66,7 @@ type Firewall struct {
 	prices   price.Tables
 	lanes    lanes
 	actions  actionState
-	// judge is tier 3, or nil. It returns no verdict for a question that it declines.
-	judge func(ctx context.Context, q Question, doubt bool) finding
+	judge    *judge.Judge // nil without a model
 }
 
 // FromConfig reads a policy file, logs its warnings and calls [New].
@@ -92,10 +96,15 @@ func New(policy *Policy, opts *Options) (*Firewall, error) {
 		f.opts = *opts
 	}
 	f.opts.override(&f.policy.Settings)
-	if err := cmp.Or(f.policy.validate(), f.opts.validate()); err != nil {
+	f.policy.Judge.OnRefusal = cmp.Or(f.opts.OnRefusal, f.policy.Judge.OnRefusal)
+	f.opts.Consensus = cmp.Or(f.opts.Consensus, f.policy.Consensus)
+	if err := cmp.Or(f.policy.validate(), f.opts.validate(f.policy)); err != nil {
 		return nil, err
 	}
 	f.log = cmp.Or(f.opts.Logger, slog.Default())
+	if err := f.setUpJudge(); err != nil {
+		return nil, err
+	}
 	f.actions.setUp(f)
 	f.phrases = compilePhrases(f.policy.IgnorePhrases)
 	f.sessions = newMemorySessions(cmp.Or(f.opts.MaxConversations, 1024))
@@ -121,7 +130,10 @@ func (o *Options) override(s *Settings) {
 	s.WithheldTemplate = cmp.Or(o.WithheldTemplate, s.WithheldTemplate)
 }
 
-func (o *Options) validate() error {
+func (o *Options) validate(p *Policy) error {
+	if len(p.AttackDetectors) > 0 && len(o.Detectors) == 0 {
+		return errors.New("the policy lists attack_detectors, but the firewall was given none: set Options.Detectors to what detector.New(policy.AttackDetectors) returns")
+	}
 	if o.MaxConversations < 0 {
 		return fmt.Errorf("max conversations is %d: use a positive number", o.MaxConversations)
 	}

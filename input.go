@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // MaxPayload is the size in bytes past which a payload is blocked unread.
@@ -36,11 +37,19 @@ type Input struct {
 	Thread, Visit string
 	// Votes come from classifiers that the caller ran. They can only tighten.
 	Votes []Vote
+	// Timeout is how long the judge may take. Zero means the policy's timeout.
+	Timeout time.Duration
+
+	// hearing collects the judge's work, once the input has been admitted.
+	hearing *hearing
 }
 
 func (in *Input) validate() error {
 	if err := in.Class.Validate(); err != nil {
 		return err
+	}
+	if in.Timeout < 0 {
+		return errors.New("the timeout is negative: give a positive one, or none for the policy's")
 	}
 	if in.Conversation != "" && in.Session != nil {
 		return errors.New("both a conversation id and a session were given: pass the id to have the firewall keep the session, or the session to keep it yourself")

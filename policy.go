@@ -21,6 +21,10 @@ type Policy struct {
 	Budget        Budget         `yaml:"budget" json:"budget,omitzero"`
 	Ledger        LedgerSettings `yaml:"ledger" json:"ledger,omitzero"`
 	Prices        Prices         `yaml:"prices" json:"prices,omitzero"`
+	Judge         JudgeSettings  `yaml:"judge" json:"judge,omitzero"`
+	// AttackDetectors block a payload when Consensus of them (zero means one) flag it.
+	AttackDetectors []AttackDetector `yaml:"attack_detectors" json:"attack_detectors,omitzero"`
+	Consensus       int              `yaml:"consensus" json:"consensus,omitzero"`
 	// Actions holds the rules for tool calls, by the tool's exact name.
 	Actions map[string]ActionRule `yaml:"actions,strict" json:"actions,omitzero"`
 

@@ -24,6 +24,9 @@ func (f *Firewall) screen(ctx context.Context, c *crossing, session Session) fin
 	if c.settled != nil {
 		return *c.settled
 	}
+	if f.hasJudge() && c.hearing == nil {
+		c.hearing = new(hearing)
+	}
 	start := time.Now()
 	views, unread, err := text.Views(c.Payload)
 	if err != nil {
@@ -41,7 +44,7 @@ func (f *Firewall) screen(ctx context.Context, c *crossing, session Session) fin
 			return n
 		})
 	}
-	found.steps, found.unread = steps, unread
+	found.steps, found.unread, found.hearing = steps, append(unread, found.unread...), c.hearing
 	return found
 }
 
@@ -74,7 +77,7 @@ func (f *Firewall) climb(ctx context.Context, c *crossing, session Session, view
 	if f.hasJudge() {
 		// With no lower tier to vouch for a payload, it is in doubt.
 		doubt := builtin.cause != "" || detectors.cause != "" || own.cause != "" || builtin.verdict == "" && detectors.verdict == ""
-		judged := run("judge", func() finding { return f.judge(ctx, q, doubt) })
+		judged := run("judge", func() finding { return f.askJudge(ctx, c, q, doubt) })
 		if judged.verdict != "" {
 			return judged
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 
@@ -12,32 +13,49 @@ import (
 func init() { register(newCheckCommand) }
 
 func newCheckCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var live bool
+	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Validate a policy and print its inventory",
 		Long: `Validate a policy and list the boundaries that it covers. FILE defaults to
 --policy and then to agent.yaml. Warnings go to stderr and do not fail the check.
 
---json prints one object, with file, boundaries, notes, warnings and report.`,
-		RunE: func(_ *cobra.Command, args []string) error {
+The judge and the detectors are set up as they would be in use, so a missing key
+is an error, but nothing is called. --live makes one real call to the judge.
+
+--json prints one object, with file, boundaries, notes, warnings and report, and
+with --live also judge.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
 			path, err := a.policyArg(args)
 			if err != nil {
 				return err
 			}
-			return a.check(path)
+			return a.check(cmd.Context(), path, live)
 		},
 	}
+	cmd.Flags().BoolVar(&live, "live", false, "make one real call to the judge's model")
+	return cmd
 }
 
-func (a *app) check(path string) error {
+func (a *app) check(ctx context.Context, path string, live bool) error {
 	policy, err := tollhouse.LoadPolicy(path)
 	if err != nil {
 		return err
 	}
 	// The warnings are printed below, so the firewall need not log them.
-	fw, err := tollhouse.New(policy, &tollhouse.Options{Logger: slog.New(slog.DiscardHandler)})
+	opts := &tollhouse.Options{Logger: slog.New(slog.DiscardHandler)}
+	if err := addTiers(policy, opts); err != nil {
+		return err
+	}
+	fw, err := tollhouse.New(policy, opts)
 	if err != nil {
 		return err
+	}
+	var call *liveCall
+	if live {
+		if call, err = callJudge(ctx, policy, opts); err != nil {
+			return err
+		}
 	}
 	inv := fw.Inventory(tollhouse.Adapter{})
 	inv.Warnings = append(inv.Warnings, policy.Warnings()...)
@@ -45,11 +63,15 @@ func (a *app) check(path string) error {
 		return writeJSON(a.stdout, struct {
 			File string `json:"file"`
 			tollhouse.Inventory
-		}{path, inv})
+			Judge *liveCall `json:"judge,omitempty"`
+		}{path, inv, call})
 	}
 	for _, w := range inv.Warnings {
 		_, _ = fmt.Fprintf(a.stderr, "tollhouse: warning: %s\n", w)
 	}
 	_, err = fmt.Fprintf(a.stdout, "%s is valid.\n\n%s\n", path, inv.Report)
+	if err == nil && live {
+		_, err = fmt.Fprintf(a.stdout, "\n%s\n", call)
+	}
 	return err
 }

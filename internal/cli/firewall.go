@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/detector"
+	"github.com/tollhouse/tollhouse/judge"
 )
 
 // firewall builds the firewall that --policy describes and prints the policy's
@@ -25,12 +28,34 @@ func (a *app) newFirewall(cmd *cobra.Command, policy *tollhouse.Policy, opts *to
 	if opts != nil {
 		o = *opts
 	}
+	if err := addTiers(policy, &o); err != nil {
+		return nil, err
+	}
 	if o.Ledger == nil && cmd.Flags().Changed("db") {
 		if o.Ledger, err = a.writeLedger(cmd); err != nil {
 			return nil, err
 		}
 	}
-	return tollhouse.New(policy, &o)
+	if fw, err = tollhouse.New(policy, &o); err == nil && o.Judge != nil && o.Ledger != nil {
+		// A judge's charge follows its verdict, and must land before the ledger closes.
+		a.closers = append(a.closers, func(context.Context) error {
+			if err := fw.Flush(cmd.Context()); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		})
+	}
+	return fw, err
+}
+
+// addTiers gives o the judge and the detectors that the policy and the
+// environment describe.
+func addTiers(policy *tollhouse.Policy, o *tollhouse.Options) (err error) {
+	if o.Judge, err = judge.New(policy, nil); err != nil || policy == nil {
+		return err
+	}
+	o.Detectors, err = detector.New(policy.AttackDetectors)
+	return err
 }
 
 // loadPolicy returns nil for the default policy.
