@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/api"
@@ -77,6 +78,10 @@ func Run(ctx context.Context, cfg Config) error {
 // awaitAdoption returns once the parent has died, or ctx has ended. The link
 // usually tells first, but stays open if a fork of the parent holds its end.
 func awaitAdoption(ctx context.Context) {
+	if runtime.GOOS == "windows" { // which neither forks nor adopts
+		<-ctx.Done()
+		return
+	}
 	parent := os.Getppid()
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()

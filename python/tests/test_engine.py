@@ -238,6 +238,18 @@ def test_sync_and_async_calls_work_inside_a_running_loop():
     assert [d.action for d in asyncio.run(main())] == ["reject"] + ["pass", "reject"] * 100
 
 
+def test_a_burst_past_the_limit_on_open_files_is_still_screened():
+    assert run("""
+        import resource
+        firewall = Firewall()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (16, 16))
+        async def main():
+            decisions = await asyncio.gather(*map(firewall.ainspect, [HIDDEN] * 200))
+            print(*{d.action for d in decisions})
+        asyncio.run(main())
+    """) == ["reject"]
+
+
 def test_proxy_variables_do_not_divert_it():
     proxies = dict.fromkeys(["http_proxy", "HTTP_PROXY", "ALL_PROXY"], "not a proxy")
     script = "print(Firewall().inspect(HIDDEN).action)"

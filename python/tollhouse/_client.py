@@ -1,6 +1,7 @@
 """JSON over kept-alive HTTP connections."""
 
 import contextlib
+import errno
 import json
 import time
 from collections import deque
@@ -13,7 +14,7 @@ from ._connection import Connection, Lean, Standard
 from ._errors import EngineError, Refused
 
 _MAX_BODY = 64 << 20
-_MAX_IDLE = 256
+_MAX_IDLE = 64  # macOS gives a process 256 descriptors in all
 _IDLE_SECONDS = 50  # under the idle limit of the server and of most load balancers
 
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -83,7 +84,7 @@ class Client:
     def _exchange(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
     ) -> tuple[int, bytes]:
-        connection = self._connection()
+        connection = self._connection(time.monotonic() + timeout)
         try:
             answer = connection.exchange(
                 method, self._prefix + path, body, {**self._headers, **headers}, timeout
@@ -100,21 +101,28 @@ class Client:
             self._drop_idle(keep=0 if self._closed else _MAX_IDLE)
         return answer
 
-    def _connection(self) -> Connection:
+    def _connection(self, deadline: float) -> Connection:
+        while True:
+            try:
+                return self._idle_or_new()
+            except OSError as error:
+                # Out of descriptors, another call's connection will soon be free.
+                if error.errno != errno.EMFILE or time.monotonic() > deadline:
+                    failure = Disconnected(f"cannot connect to {self.url}: {error}")
+                    failure.sent = False
+                    raise failure from None
+            time.sleep(0.01)
+
+    def _idle_or_new(self) -> Connection:
         with contextlib.suppress(IndexError):
             while True:
                 connection, since = self._idle.pop()
                 if time.monotonic() - since < _IDLE_SECONDS and connection.usable():
                     return connection
                 connection.close()
-        try:
-            if self._private:
-                return Lean(self._host, self._port)
-            return Standard(self._host, self._port, self._tls)
-        except OSError as error:
-            failure = Disconnected(f"cannot connect to {self.url}: {error}")
-            failure.sent = False
-            raise failure from None
+        if self._private:
+            return Lean(self._host, self._port)
+        return Standard(self._host, self._port, self._tls)
 
     def _drop_idle(self, keep: int) -> None:
         with contextlib.suppress(IndexError):
