@@ -39,7 +39,7 @@ class Stuck:
 
 def start(script, **env):
     return subprocess.Popen(
-        [sys.executable, "-X", "dev", "-c", PRELUDE + textwrap.dedent(script)],
+        [sys.executable, "-W", "default", "-c", PRELUDE + textwrap.dedent(script)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
