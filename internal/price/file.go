@@ -116,6 +116,6 @@ func (r *Rates) setJSON(b Bucket, above int64, price gjson.Result, scale float64
 	case gjson.Number:
 		return r.Set(b, above, price.Num*scale)
 	default:
-		return fmt.Errorf("the price %.40q is not a number", price.Raw)
+		return fmt.Errorf("the price %.40q is not a JSON number", price.String())
 	}
 }

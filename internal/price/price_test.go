@@ -174,7 +174,7 @@ func TestGenAIPricesFile(t *testing.T) {
 func TestBadFiles(t *testing.T) {
 	for content, want := range map[string]string{
 		"": "not JSON", "a: b": "not JSON", "{}": "no price", "[1]": "no price",
-		`{"m": {"input_cost_per_token": -1}}`: `model "m"`, `{"m": {"input_cost_per_token": "1"}}`: "not a number",
+		`{"m": {"input_cost_per_token": -1}}`: `model "m"`, `{"m": {"input_cost_per_token": "1"}}`: "not a JSON number",
 	} {
 		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v, want %q", content, err, want)
