@@ -1,0 +1,196 @@
+"""One run of an agent, as every framework's adapter sees it.
+
+All of it blocks. An async adapter calls it off the event loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from .._crossing import Crossing
+from .._errors import log
+from .._visit import Visit, current_visit
+from ._definitions import Definition
+from ._journey import Journey
+from ._pieces import Piece, Replacement
+
+if TYPE_CHECKING:
+    from ._agent import AgentAdapter
+
+_NOT_RUN = "[Tollhouse withheld the reason why this call was refused. The tool did not run.]"
+_NOT_A_RESULT = "[Tollhouse withheld this message ({category}). Go on without it.]"
+
+_calling: ContextVar[Visit | None] = ContextVar("tollhouse_tool_call", default=None)
+
+
+@dataclass
+class Memory:
+    """What an adapter knows of one conversation. It holds no text that was blocked."""
+
+    #: The pieces that were screened, by digest, and what replaces each.
+    screened: dict[str, Replacement | None] = field(default_factory=dict)
+    #: The keys of the visits that are open.
+    open: set[str] = field(default_factory=set)
+    #: The error that will end the task once no visit is open.
+    failure: str = ""
+
+
+class Run:
+    def __init__(
+        self, adapter: AgentAdapter, conversation_id: str, check_hook: str, delegated: bool = False
+    ) -> None:
+        self.adapter, self.conversation_id = adapter, conversation_id
+        self.memory = adapter._memory(conversation_id)
+        self._check_hook = check_hook
+        #: Whether a tool started this run, so that a model wrote its prompt.
+        self.delegated = delegated or _calling.get() is not None
+        inside = current_visit.get() or _calling.get()
+        self.journey = Journey(conversation_id, inside, adapter._handle, adapter._has_ledger)
+
+    @property
+    def budgeted(self) -> bool:
+        return bool(self.adapter.firewall._policy.extra.get("budget"))
+
+    @contextmanager
+    def calling(self, key: str) -> Iterator[None]:
+        """Mark a tool as running, for any agent that it calls."""
+        token = _calling.set(self.journey.visit(key))
+        try:
+            yield
+        finally:
+            _calling.reset(token)
+
+    def request(
+        self, piece: Piece, earlier: Iterable[Piece], key: str, *, start_run: bool
+    ) -> Replacement | None:
+        """Screen the user's words. `earlier` comes newest first, here and below."""
+        return self._screen(piece, self._as_request(piece, earlier, key, start_run=start_run))
+
+    def result(self, piece: Piece, earlier: Iterable[Piece], key: str) -> Replacement | None:
+        """Screen what a tool has just returned."""
+        if not (piece.reading.text or piece.reading.unread):
+            return None
+        return self._screen(piece, self._as_result(piece, earlier, key))
+
+    def check(
+        self, piece: Piece, earlier: Iterable[Piece], key: str, *, supplied: bool = False
+    ) -> Replacement | None:
+        """The last check: screen a piece unless that was done, and say what replaces it.
+
+        `supplied` means that it came with the history that the run was given.
+        """
+        if not (piece.reading.text or piece.reading.unread):
+            return None
+        if (digest := piece.digest()) in self.memory.screened:
+            return self.memory.screened[digest]
+        if piece.role == "assistant" and not supplied:
+            return None
+        hook = self._check_hook
+        if piece.role == "user" and not piece.outside:
+            crossing = self._as_request(piece, earlier, key, start_run=False, hook=hook)
+        else:
+            name = piece.tool or ("message history" if supplied else "added message")
+            crossing = self._as_result(piece, earlier, key, name, hook)
+        return self._screen(piece, crossing)
+
+    def clear(self, piece: Piece, text: str | None = None) -> None:
+        """Note a text as our own or the model's, which needs no screening."""
+        self.memory.screened.setdefault(piece.digest(text), None)
+
+    def definitions(self, tools: Sequence[Definition], key: str) -> list[Definition | None]:
+        """Each tool as the model may read it: as it is, without its prose, or not at all."""
+        adapter = self.adapter
+        mode = adapter.firewall.guard.mode_for("ingest")
+        if mode not in ("block", "log"):
+            return list(tools)
+        background = mode == "log" and not adapter._log_blocking
+
+        def blocked(tool: Definition) -> bool:
+            verdict = partial(self.check, tool.piece, (), key)
+            suspect = adapter._suspects.look(tool.piece, verdict if background else None)
+            return (suspect.done() or not background) and suspect.result() and bool(verdict())
+
+        def readable(tool: Definition) -> Definition | None:
+            if not blocked(tool):
+                return tool
+            return None if blocked(bare := tool.bare()) else bare
+
+        if not background:
+            for tool in tools:  # side by side, since a judge takes its time
+                adapter._suspects.look(tool.piece)
+        return [readable(tool) for tool in tools]
+
+    def enter(self, phase: str, key: str, *, parallel: bool = False) -> None:
+        if self.journey.leads and key not in self.memory.open:
+            self.memory.open.add(key)
+            self.memory.failure = ""
+            self.journey.enter(phase, key, parallel=parallel)
+
+    def exit(self, key: str, status: str = "", note: str = "") -> None:
+        if key in self.memory.open:
+            self.memory.open.discard(key)
+            self.journey.exit(key, status, note)
+
+    def _as_request(
+        self, piece: Piece, earlier: Iterable[Piece], key: str, *, start_run: bool, hook: str = ""
+    ) -> Crossing:
+        visit = self.journey.visit(key)
+        return self.adapter._request_crossing(
+            piece.reading.text,
+            self.conversation_id,
+            start_run=start_run,
+            history=self._window(earlier),
+            unread=piece.reading.unread,
+            hook=hook,
+            thread_id=visit.thread_id,
+            visit=visit.key,
+        )
+
+    def _as_result(
+        self, piece: Piece, earlier: Iterable[Piece], key: str, name: str = "", hook: str = ""
+    ) -> Crossing:
+        visit = self.journey.visit(key)
+        return self.adapter._tool_crossing(
+            piece.reading.text,
+            self.conversation_id,
+            name=name or piece.tool,
+            description=piece.description,
+            args=piece.args,
+            tool_call_id=piece.call_id,
+            history=self._window(earlier),
+            unread=piece.reading.unread,
+            hook=hook,
+            thread_id=visit.thread_id,
+            visit=visit.key,
+        )
+
+    def _window(self, earlier: Iterable[Piece]) -> list[tuple[str, str]]:
+        texts = ((piece.role, self._as_read(piece)) for piece in earlier)
+        return list(islice((t for t in texts if t[1]), self.adapter.history_messages))[::-1]
+
+    def _as_read(self, piece: Piece) -> str:
+        replacement = self.memory.screened.get(piece.digest())
+        return replacement.text if replacement else piece.reading.text
+
+    def _screen(self, piece: Piece, crossing: Crossing) -> Replacement | None:
+        decision = self.adapter._screen(crossing)
+        replacement = None
+        if decision.action != "pass" and piece.reading.text:
+            redacted, text = decision.action == "redact", decision.replacement
+            # The usual notice says that a tool ran.
+            if not redacted and not piece.ran:
+                text = _NOT_RUN
+            elif not redacted and crossing.cls != "request" and not piece.call_id:
+                text = _NOT_A_RESULT.format(category=decision.category.value or "blocked")
+                if piece.tool:
+                    log.warning("the %r was withheld from the model", piece.tool)
+            replacement = Replacement(text, redacted)
+            self.clear(piece, text)
+        self.memory.screened[piece.digest()] = replacement
+        return replacement

@@ -1,0 +1,11 @@
+"""The firewall as LangChain middleware.
+
+agent = create_agent(model, tools, middleware=[firewall.adapt_to("langchain")])
+"""
+
+from .._journey import BudgetExceeded
+from ._middleware import TollhouseMiddleware
+
+HumanboundFirewallMiddleware = TollhouseMiddleware
+
+__all__ = ["BudgetExceeded", "HumanboundFirewallMiddleware", "TollhouseMiddleware"]

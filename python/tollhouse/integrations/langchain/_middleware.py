@@ -1,0 +1,187 @@
+"""The hooks of a LangChain agent. Each async one runs its twin's work off the event loop."""
+
+import contextlib
+import uuid
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ModelRequest,
+    ModelResponse,
+    hook_config,
+)
+from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.config import get_config
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+from ..._errors import EngineError
+from ..._workers import off_loop
+from .._agent import AgentAdapter
+from .._pieces import Piece, Reading
+from .._run import Run
+from ._calls import ModelCall, ToolCall
+from ._history import cleaned, screen_prompt
+
+_Update = dict[str, Any] | None
+_ToolResult = ToolMessage | Command[Any]
+
+
+def _newest(old: Any, new: Any) -> Any:
+    """Lets agents that run side by side in one graph both write a key."""
+    return new
+
+
+class _State(AgentState[Any]):
+    #: The conversation's id: the thread's, or a new one.
+    tollhouse_conversation: NotRequired[Annotated[str, _newest]]
+    #: The session as the run left it, and the same under Humanbound's name.
+    tollhouse_session: NotRequired[Annotated[dict[str, Any], OmitFromInput, _newest]]
+    humanbound_session: NotRequired[Annotated[dict[str, Any], OmitFromInput, _newest]]
+    #: The digests of the pieces that passed, for whichever process resumes the thread.
+    tollhouse_screened: NotRequired[Annotated[list[str], PrivateStateAttr]]
+    #: The key of the latest model visit. It is empty until the run has one.
+    tollhouse_visit: NotRequired[Annotated[str, PrivateStateAttr]]
+
+
+class TollhouseMiddleware(AgentAdapter, AgentMiddleware[_State, Any, Any]):
+    """Screens all that an agent's model reads, and holds its tool calls to the action rules.
+
+    Get one from `firewall.adapt_to("langchain")`, and put it last in the agent's middleware.
+    """
+
+    _framework = "langchain"
+    _request_hook = "before_model"
+    _tool_hook = "wrap_tool_call"
+
+    state_schema = _State
+
+    def _run(self, state: Mapping[str, Any], config: Mapping[str, Any]) -> Run:
+        # A graph that a tool starts has the tool's node in its namespace.
+        outer = config.get("metadata", {}).get("langgraph_checkpoint_ns", "").split("|")[:-1]
+        delegated = any(node.startswith("tools:") for node in outer)
+        run = Run(self, _conversation(state, config), "wrap_model_call", delegated)
+        for digest in state.get("tollhouse_screened", ()):
+            run.memory.screened.setdefault(digest, None)
+        return run
+
+    def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        return {"tollhouse_conversation": _conversation(state, get_config()), "tollhouse_visit": ""}
+
+    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        return self.before_agent(state, runtime)
+
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        run, messages = self._run(state, get_config()), state["messages"]
+        first, key = not state.get("tollhouse_visit"), uuid.uuid4().hex
+        run.enter("model", key)
+        notice = screen_prompt(run, messages, key) if first else None
+        checked = cleaned(run, messages, key, supplied=first)
+        # A message with a known id takes the old one's place in the state.
+        changed = [new for old, new in zip(messages, checked, strict=True) if new is not old]
+        update: dict[str, Any] = {"tollhouse_visit": key}
+        if notice is not None:
+            run.clear(Piece("assistant", Reading([notice])))
+            run.exit(key, "REJECTED")
+            changed.append(AIMessage(notice))
+            update["jump_to"] = "end"
+            if state.get("structured_response") is not None:
+                update["structured_response"] = None  # it answered an earlier turn
+        return update | _passed(run) | ({"messages": changed} if changed else {})
+
+    @hook_config(can_jump_to=["end"])
+    async def abefore_model(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        return await off_loop(lambda: self.before_model(state, runtime))
+
+    def after_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        run = self._run(state, get_config())
+        run.exit(state.get("tollhouse_visit", ""))
+        run.journey.close("DONE")
+        update = _passed(run)
+        with contextlib.suppress(EngineError):
+            if session := self.session(run.conversation_id):
+                update |= {"tollhouse_session": session, "humanbound_session": session}
+        return update
+
+    async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
+        return await off_loop(lambda: self.after_agent(state, runtime))
+
+    def wrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
+    ) -> ModelResponse[Any]:
+        call = ModelCall(self._run(request.state, get_config()), request)
+        request = call.before()
+        try:
+            response = handler(request)
+        except BaseException as error:
+            call.failed(error)
+            raise
+        call.after(response)
+        return response
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        call = ModelCall(self._run(request.state, get_config()), request)
+        request = await off_loop(call.before)
+        try:
+            response = await handler(request)
+        except BaseException as error:
+            await off_loop(partial(call.failed, error))
+            raise
+        await off_loop(lambda: call.after(response))
+        return response
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
+    ) -> Any:
+        run = self._run(request.state, request.runtime.config)
+        call = ToolCall(run, request)
+        try:
+            if refusal := call.before():
+                return refusal
+            with run.calling(call.key):
+                result = handler(request)
+        except BaseException as error:
+            call.failed(error)
+            raise
+        return call.after(result)
+
+    async def awrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]],
+    ) -> Any:
+        run = self._run(request.state, request.runtime.config)
+        call = ToolCall(run, request)
+        try:
+            if refusal := await off_loop(call.before):
+                return refusal
+            with run.calling(call.key):
+                result = await handler(request)
+        except BaseException as error:
+            await off_loop(partial(call.failed, error))
+            raise
+        return await off_loop(lambda: call.after(result))
+
+
+def _conversation(state: Mapping[str, Any], config: Mapping[str, Any]) -> str:
+    thread_id = config.get("configurable", {}).get("thread_id")
+    if thread_id not in (None, ""):
+        return str(thread_id)
+    return str(state.get("tollhouse_conversation") or uuid.uuid4())
+
+
+def _passed(run: Run) -> dict[str, Any]:
+    screened = run.memory.screened.copy()
+    return {"tollhouse_screened": [digest for digest, notice in screened.items() if not notice]}

@@ -1,0 +1,16 @@
+"""The firewall as a Pydantic AI capability.
+
+agent = Agent(model, tools=tools, capabilities=[firewall.adapt_to("pydantic_ai")])
+"""
+
+from .._journey import BudgetExceeded
+from ._capability import RequestRejected, TollhouseCapability
+
+HumanboundFirewallCapability = TollhouseCapability
+
+__all__ = [
+    "BudgetExceeded",
+    "HumanboundFirewallCapability",
+    "RequestRejected",
+    "TollhouseCapability",
+]
