@@ -79,7 +79,9 @@ class ModelCall:
         _leave(run, self._key)
 
     def _charge(self, message: AIMessage | None) -> None:
-        about, usage = (message.response_metadata, message.usage_metadata) if message else ({}, None)
+        about, usage = (
+            (message.response_metadata, message.usage_metadata) if message else ({}, None)
+        )
         self._run.journey.charge(
             self._key,
             about.get("model_provider") or self._provider,
