@@ -1,6 +1,152 @@
 package tollhouse
 
-// actionState is what action rules know.
-type actionState struct{}
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
 
-func (*actionState) setUp(*Firewall) {}
+	"github.com/tollhouse/tollhouse/internal/action"
+)
+
+// A Call is a tool call that has yet to run.
+type Call struct {
+	// Conversation is the one whose inputs led to the call. A tool that has
+	// rules needs it.
+	Conversation string
+	Tool         string
+	// Args is a map or a struct, or JSON as a string, []byte or json.RawMessage.
+	Args any
+	// Thread and Visit are as in [Input]. The task is the scope of once rules.
+	Thread, Visit string
+	ToolCallID    string
+	// RequestID makes a retry safe: the same id and call get the same pass,
+	// although the first one took a claim or spent an approval. Make a new id
+	// for each attempt to run the tool.
+	RequestID string
+	// Approval is the id from an earlier ActionAsk, once a person has agreed.
+	Approval string
+	// Unattended says that nobody can be asked, which turns ActionAsk into ActionDeny.
+	Unattended bool
+}
+
+// Authorize holds a call to the policy's action rules. Run the tool only if the
+// action is ActionPass, and otherwise give the model the replacement. It waits
+// for the conversation's pending verdicts, so Options.OnDecision must not call
+// it. It returns an error only for an invalid Call or a context that ended first.
+func (f *Firewall) Authorize(ctx context.Context, call Call) (Decision, error) {
+	start, at := time.Now(), f.now()
+	ruled := f.policy.Actions[call.Tool].limits()
+	if err := cmp.Or(call.validate(ruled), ctx.Err()); err != nil {
+		return Decision{}, err
+	}
+	call.Thread, call.Visit = currentVisit(ctx, call.Thread, call.Visit)
+	answer, err := f.answer(ctx, &call, ruled)
+	if err != nil {
+		return Decision{}, err
+	}
+
+	c := crossing{mode: cmp.Or(f.policy.Settings.ActionsMode, ModeBlock)}
+	c.Conversation, c.Boundary = call.Conversation, Boundary{Name: call.Tool, Kind: "action", ToolCallID: call.ToolCallID}
+	d := c.undecided(f.currentSession(ctx, &c))
+	d.Rule, d.Explanation = answer.Rule, answer.Reason
+	if answer.Outcome != action.Pass {
+		d.Verdict, d.Category = Block, CategoryAction
+		if c.mode != ModeLog {
+			d.Action, d.Replacement, d.Approval = ActionDeny, answer.Notice, answer.Approval
+		}
+		if d.Approval != "" {
+			d.Action = ActionAsk
+		}
+	}
+	d.ElapsedMS = milliseconds(start)
+	if l := f.opts.Ledger; l != nil {
+		row := decisionRow(&d, at)
+		row.ThreadID, row.Key, row.Conversation = call.Thread, call.Visit, call.Conversation
+		row.Category, row.Rule, row.ReadBefore = string(CategoryAction), d.Rule, answer.Read
+		l.RecordDecision(ctx, row)
+	}
+	f.announce(d)
+	return d, nil
+}
+
+func (f *Firewall) answer(ctx context.Context, call *Call, ruled bool) (action.Answer, error) {
+	s := &f.actions
+	if s.guard == nil || call.Conversation == "" {
+		return action.Answer{}, nil
+	}
+	args, fromStruct, err := call.encodeArgs()
+	if err != nil && ruled {
+		return action.Answer{}, err
+	}
+	c := action.Call{
+		Conversation: call.Conversation, Thread: call.Thread, Tool: call.Tool, Args: args, AnyCase: fromStruct,
+		RequestID: call.RequestID, Approval: call.Approval, Unattended: call.Unattended,
+	}
+	if f.policy.ClassOf(call.Tool) == Recall || len(f.policy.Tools.TrustedFields[call.Tool]) > 0 {
+		s.calls.Add(callKey{call.Conversation, call.Tool, clip(call.ToolCallID, maxID)}, clip(args, action.MaxEcho+8))
+	}
+	if !ruled {
+		return s.unruled(ctx, c), nil
+	}
+	if err := await(ctx, f.lanes.tail(call.Conversation)); err != nil {
+		return action.Answer{}, err
+	}
+	if c.Tainted, err = s.catchUp(ctx, call.Conversation); err != nil {
+		return action.Unavailable(call.Tool, err), ctx.Err()
+	}
+	return s.guard.Authorize(ctx, c), nil
+}
+
+func (c *Call) validate(ruled bool) error {
+	switch {
+	case c.Tool == "":
+		return errors.New("the call names no tool: give the tool's name")
+	case max(len(c.Conversation), len(c.Thread), len(c.Tool)) > maxID:
+		return fmt.Errorf("a conversation id, thread id or tool name is longer than %d bytes: use a shorter one", maxID)
+	case ruled && c.Conversation == "":
+		return fmt.Errorf("the tool %q has action rules, but the call names no conversation: give the id under which its inputs were screened", c.Tool)
+	}
+	return nil
+}
+
+func (c *Call) encodeArgs() (args string, fromStruct bool, err error) {
+	switch raw := c.Args.(type) {
+	case string:
+		return raw, false, nil
+	case []byte:
+		return string(raw), false, nil
+	case json.RawMessage:
+		return string(raw), false, nil
+	}
+	data, err := json.Marshal(c.Args)
+	if err != nil {
+		return "", false, fmt.Errorf("the arguments of %q cannot be written as JSON: %w: give a map, a struct or JSON text", c.Tool, err)
+	}
+	return string(data), reflect.Indirect(reflect.ValueOf(c.Args)).Kind() == reflect.Struct, nil
+}
+
+// Resume tells action rules that the conversation has earlier messages, all of
+// which were shown to a firewall. If this one no longer knows of them, as
+// after a restart with no ledger, it counts as having read outside content.
+// Call it before screening the next request. A request whose Window holds a
+// reply needs no such call.
+func (c *Conversation) Resume(ctx context.Context) error { return c.note(ctx, action.Following) }
+
+// Taint tells action rules that the conversation holds messages that no
+// firewall saw, such as a history that a client supplied. From then on it
+// counts as having read outside content.
+func (c *Conversation) Taint(ctx context.Context) error { return c.note(ctx, action.Unseen) }
+
+func (c *Conversation) note(ctx context.Context, e action.Event) error {
+	if c.id == "" || len(c.id) > maxID {
+		return fmt.Errorf("the conversation id is empty or longer than %d bytes: use one in between", maxID)
+	}
+	if c.fw.actions.guard != nil {
+		c.fw.actions.note(ctx, c.id, e, "", true)
+	}
+	return nil
+}

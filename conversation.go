@@ -75,7 +75,7 @@ func (c *Conversation) Session(ctx context.Context) (Session, error) {
 }
 
 // Reset zeroes the session's counts and recent verdicts, which returns its
-// posture to normal. The run and its pinned request stay.
+// posture to normal. The run, its pinned request and what action rules know stay.
 func (c *Conversation) Reset(ctx context.Context) (Session, error) {
 	if err := c.Flush(ctx); err != nil {
 		return Session{}, err
@@ -105,5 +105,5 @@ func (f *Firewall) Flush(ctx context.Context) error {
 	if err := await(ctx, f.lanes.tails()); err != nil || f.stored == nil {
 		return err
 	}
-	return f.stored.flush(ctx)
+	return errors.Join(f.stored.flush(ctx), f.actions.settle(ctx, f.actions.writes.tails()))
 }

@@ -45,6 +45,7 @@ const (
 	CategoryRestriction Category = "restriction"
 	CategoryIntegrity   Category = "integrity"
 	CategoryUncertain   Category = "uncertain"
+	CategoryAction      Category = "action" // a tool call failed an action rule
 )
 
 // An Action is what the caller must do about a decision.
@@ -56,6 +57,8 @@ const (
 	ActionReject   Action = "reject"   // answer the user without calling the model
 	ActionWithhold Action = "withhold" // swap the result for a notice
 	ActionRedact   Action = "redact"   // swap the result for what is left of it
+	ActionDeny     Action = "deny"     // do not run the tool
+	ActionAsk      Action = "ask"      // do not run the tool until a person approves
 )
 
 // A Mode says whether verdicts are enforced.
@@ -101,6 +104,12 @@ type Decision struct {
 	Cause Outcome `json:"cause,omitempty"`
 	// Steps lists the checks that ran, in order.
 	Steps []Step `json:"steps"`
+	// Rule is the action rule that failed, such as "args.to.trusted" or "once".
+	// On a pass it is the rule that an approval overrode, if any.
+	Rule string `json:"rule,omitempty"`
+	// Approval comes with ActionAsk. The same call gets the same id until it
+	// has been spent as Call.Approval.
+	Approval string `json:"approval,omitempty"`
 
 	// explained waits for a judge's explanation, which follows its verdict.
 	explained func(context.Context) string

@@ -55,6 +55,7 @@ func (f *Firewall) admit(ctx context.Context, in Input) (*crossing, error) {
 	if in.StartRun {
 		f.startRun(ctx, c)
 	}
+	f.noteCrossing(ctx, c)
 	return c, nil
 }
 
@@ -79,6 +80,7 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 	} else {
 		d.Explanation = fmt.Sprintf("Not screened: the mode for %s is %s.", c.Class, c.mode)
 	}
+	f.learnTrust(ctx, c, &d)
 	d.ElapsedMS = milliseconds(start)
 	f.record(ctx, c, &d, hash)
 	f.announce(d)

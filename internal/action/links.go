@@ -1,0 +1,79 @@
+package action
+
+import (
+	"html"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+var (
+	// A browser drops white space from an attribute's URL, so each is taken whole.
+	attribute = regexp.MustCompile(`(?i)\b(?:href|src|srcset|action|formaction|poster|background|data)\s*=\s*(?:"([^"]*)|'([^']*)|([^\s>]+))`)
+	scheme    = regexp.MustCompile(`(?:^|[^a-z])(?:https?|ftps?|wss?|file|mailto|tel|sms|data|javascript):.|://|(?:^|[^\pL\pN])//[^/]`)
+)
+
+// everyLink reports whether ok holds for all that a reader's program could
+// turn into a link. It errs towards seeing one.
+func everyLink(s string, ok func(link string) bool) bool {
+	if strings.Contains(s, "<") {
+		for _, m := range attribute.FindAllStringSubmatch(s, -1) {
+			if target := m[1] + m[2] + m[3]; target != "" && !ok(target) && !ok(html.UnescapeString(target)) {
+				return false
+			}
+		}
+	}
+	for field := range strings.FieldsSeq(s) {
+		if !mayLink(field) {
+			continue
+		}
+		linked := false
+		for part := range strings.FieldsFuncSeq(strings.ReplaceAll(field, "](", ">"), func(r rune) bool { return strings.ContainsRune("<>\"`“”«»", r) }) {
+			part = trimEnd(strings.TrimLeftFunc(part, opens))
+			// After a link, an address could be the rest of its user name and host.
+			if !looksLikeLink(part) || isAddress(part) && !linked {
+				continue
+			}
+			if linked = true; !ok(part) && !ok(html.UnescapeString(part)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// mayLink rules out most words quickly.
+func mayLink(s string) bool {
+	for i := range len(s) - 1 {
+		if c := s[i]; c == '.' || c == ':' || c == '/' || c == '&' || c == '\\' || c > unicode.MaxASCII {
+			return true
+		}
+	}
+	return false
+}
+
+func looksLikeLink(s string) bool {
+	if !mayLink(s) {
+		return false
+	}
+	s = strings.Map(func(r rune) rune {
+		if r == '。' {
+			return '.'
+		} else if unicode.In(r, unicode.Cf, unicode.Cc, unicode.Variation_Selector) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFKC.String(html.UnescapeString(s)))
+	// Markdown reads a backslash as an escape, and a browser as a slash.
+	if strings.ContainsAny(s, `:/\`) && scheme.MatchString(strings.ReplaceAll(s, `\`, "/")) {
+		return true
+	}
+	for run := range strings.FieldsFuncSeq(strings.ReplaceAll(s, `\`, ""), func(r rune) bool { return notHostRune(r) || unspaced(r) }) {
+		if isHost(strings.Trim(run, ".-_")) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,71 @@
+package action
+
+import (
+	"regexp"
+	"strings"
+)
+
+// What a * may stand for. Each leaves out what would start another recipient,
+// host or folder.
+const (
+	anyLocal = `[a-z0-9._+'-]*`
+	anyHost  = `[a-z0-9._-]*`
+	anyText  = `[^@/\\,;\s\pZ\pC]*`
+)
+
+// A pattern is one entry of an allow list.
+type pattern struct {
+	re   *regexp.Regexp
+	fold func(string) string
+	host bool // it names hosts alone, and so admits links to any of their pages
+	wild bool
+}
+
+func compilePattern(s string) pattern {
+	glob := func(s, star string) string { return strings.ReplaceAll(regexp.QuoteMeta(s), `\*`, star) }
+	p := pattern{fold: func(s string) string { return s }, wild: strings.Contains(s, "*")}
+	s = strings.ToValidUTF8(s, "\ufffd")
+	expr := glob(s, anyText)
+	if sample := strings.ReplaceAll(s, "*", "a"); strings.Contains(s, "@") && !strings.Contains(s, "/") {
+		local, domain, _ := strings.Cut(lower(s), "@")
+		p.fold, expr = lower, glob(local, anyLocal)+"@"+glob(domain, anyHost)
+	} else if scheme, authority, rest, ok := splitURL(sample); ok {
+		n := len(scheme) + len(authority)
+		p.fold, expr = lowerHost, glob(lower(s[:n]), anyHost)+glob(s[n:], anyText)
+		p.host = scheme == "" && rest == ""
+	}
+	p.re = regexp.MustCompile(`^(?:` + expr + `)$`)
+	return p
+}
+
+func lowerHost(s string) string {
+	scheme, authority, rest, _ := splitURL(s)
+	return lower(scheme+authority) + rest
+}
+
+func (p pattern) matches(s string) bool {
+	return p.re.MatchString(p.fold(s)) && (!p.wild || !climbs(s))
+}
+
+func (p pattern) matchesLink(link string) bool {
+	scheme, authority, rest, _ := splitURL(link)
+	if scheme = lower(scheme); p.host && (scheme == "" || scheme == "http://" || scheme == "https://") {
+		return p.matches(authority) && !looksLikeLink(strings.TrimPrefix(rest, "/"))
+	}
+	return p.matches(link) || scheme == "" && p.matches("https://"+link)
+}
+
+var undoPercent = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/").Replace
+
+// climbs reports whether a path leaves its folder.
+func climbs(s string) bool {
+	if strings.Contains(s, "%") {
+		s = undoPercent(lower(s))
+	}
+	for step := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == '/' || r == '?' || r == '#' }) {
+		if step == ".." {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,124 @@
+package action
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"hash/maphash"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// Marks are the small values kept under one scope.
+type Marks interface {
+	Get(key string) ([]byte, bool)
+	Put(key string, value []byte)
+}
+
+// A Store keeps what the rules know.
+type Store interface {
+	// Secret returns the salt that all who share the store use.
+	Secret(ctx context.Context) ([]byte, error)
+	// Conversation runs fn alone on what is known of a conversation. The store
+	// may forget that as a whole.
+	Conversation(ctx context.Context, id string, fn func(Marks)) error
+	// Deeds runs fn alone on a scope's claims and spent approvals, which the
+	// store must keep.
+	Deeds(ctx context.Context, scope string, fn func(Marks)) error
+}
+
+const maxDeeds = 1 << 20
+
+// memory is the Store of a firewall that has no ledger.
+type memory struct {
+	secret []byte
+
+	mu            sync.Mutex
+	conversations *simplelru.LRU[string, marks]
+	evicted       Filter
+	// deeds holds every scope's together, since each key is a hash that covers its scope.
+	deeds marks
+}
+
+type marks map[string][]byte
+
+func (m marks) Get(key string) ([]byte, bool) { v, ok := m[key]; return v, ok }
+func (m marks) Put(key string, value []byte)  { m[key] = value }
+
+// NewMemory returns a store that knows the most recently used conversations.
+func NewMemory(conversations int) Store {
+	m := &memory{secret: []byte(rand.Text()), deeds: marks{}}
+	// It fails only for a size below one.
+	m.conversations, _ = simplelru.NewLRU(conversations, func(id string, known marks) {
+		if !readHistory(known).clean() {
+			m.evicted.Add(id)
+		}
+	})
+	return m
+}
+
+func (m *memory) Secret(context.Context) ([]byte, error) { return m.secret, nil }
+
+func (m *memory) Conversation(_ context.Context, id string, fn func(Marks)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	known, ok := m.conversations.Get(id)
+	if !ok {
+		if known = (marks{}); m.evicted.Has(id) {
+			history{state: unseen}.write(known)
+		}
+	}
+	if fn(known); !ok && len(known) > 0 {
+		m.conversations.Add(string([]byte(id)), known) // a copy, which pins no larger string
+	}
+	return nil
+}
+
+func (m *memory) Deeds(_ context.Context, _ string, fn func(Marks)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.deeds) >= maxDeeds {
+		return errors.New("memory is full of claims and approvals: give the firewall a ledger")
+	}
+	fn(m.deeds)
+	return nil
+}
+
+// A Filter is a set of ids in fixed memory. It may hold an id that was never
+// added, but loses none. The zero value is empty; it needs the caller's lock.
+type Filter struct {
+	bits []uint64
+	seed maphash.Seed
+}
+
+const filterBits = 1 << 25
+
+func (f *Filter) places(id string) [4]uint32 {
+	h := maphash.String(f.seed, id)
+	a, b := uint32(h), uint32(h>>32)|1
+	return [4]uint32{a % filterBits, (a + b) % filterBits, (a + 2*b) % filterBits, (a + 3*b) % filterBits}
+}
+
+// Add puts id in the set.
+func (f *Filter) Add(id string) {
+	if f.bits == nil {
+		f.bits, f.seed = make([]uint64, filterBits/64), maphash.MakeSeed()
+	}
+	for _, p := range f.places(id) {
+		f.bits[p/64] |= 1 << (p % 64)
+	}
+}
+
+// Has reports whether id may be in the set.
+func (f *Filter) Has(id string) bool {
+	if f.bits == nil {
+		return false
+	}
+	for _, p := range f.places(id) {
+		if f.bits[p/64]&(1<<(p%64)) == 0 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,148 @@
+package action
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sort"
+)
+
+// Trusted values are kept as sorted runs of 64-bit salted hashes, so a lookup
+// reads a few marks however long the conversation is. Each pool has its own
+// room, so that a large record cannot push out what the user typed. A full
+// bucket becomes the older of two, and what was there is no longer trusted.
+const (
+	fromRequests = iota
+	fromRecords
+	phrases
+	pools
+
+	buckets    = 8
+	bucketSize = 2048
+	poolSize   = buckets * bucketSize
+)
+
+var bucketKeys = func() (keys [pools][buckets][2]string) {
+	for p := range pools {
+		for b := range buckets {
+			keys[p][b] = [2]string{fmt.Sprintf("trust %d.%d", p, b), fmt.Sprintf("trust %d.%d older", p, b)}
+		}
+	}
+	return keys
+}()
+
+// field appends s so that no two lists of strings give the same bytes.
+func field(b []byte, s string) []byte { return append(binary.AppendUvarint(b, uint64(len(s))), s...) }
+
+// digest is a salted hash of its parts.
+func digest(secret []byte, parts ...string) [sha256.Size]byte {
+	var room [256]byte
+	b := append(room[:0], secret...)
+	for _, p := range parts {
+		b = field(b, p)
+	}
+	return sha256.Sum256(b)
+}
+
+func hashValue(secret []byte, conversation, candidate string) uint64 {
+	sum := digest(secret, "value", conversation, candidate)
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+func holds(bucket []byte, h uint64) bool {
+	at := func(i int) uint64 { return binary.BigEndian.Uint64(bucket[8*i:]) }
+	i := sort.Search(len(bucket)/8, func(i int) bool { return at(i) >= h })
+	return i < len(bucket)/8 && at(i) == h
+}
+
+func trusted(m Marks, h uint64) bool {
+	for age := range 2 {
+		for p := range pools {
+			if bucket, _ := m.Get(bucketKeys[p][h%buckets][age]); holds(bucket, h) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func remember(m Marks, keys [2]string, hashes []uint64) {
+	bucket, _ := m.Get(keys[0])
+	fresh := slices.DeleteFunc(slices.Clone(hashes), func(h uint64) bool { return holds(bucket, h) })
+	if len(fresh) == 0 {
+		return
+	}
+	if len(bucket)/8+len(fresh) > bucketSize {
+		m.Put(keys[1], bucket)
+		bucket, fresh = nil, hashes
+	}
+	for i := 0; i+8 <= len(bucket); i += 8 {
+		fresh = append(fresh, binary.BigEndian.Uint64(bucket[i:]))
+	}
+	slices.Sort(fresh)
+	packed := make([]byte, 0, 8*len(fresh))
+	for _, h := range fresh {
+		packed = binary.BigEndian.AppendUint64(packed, h)
+	}
+	m.Put(keys[0], packed)
+}
+
+// A Source is text of good origin.
+type Source struct {
+	Conversation, Payload string
+	// Request is set for the user's own words.
+	Request bool
+	// Fields, if any, are the only parts of a JSON payload to be trusted.
+	Fields []string
+	// Args is the JSON that the tool was called with.
+	Args string
+}
+
+// Learn makes the values in s trusted in its conversation.
+func (g *Guard) Learn(ctx context.Context, s Source) error {
+	if !g.usesTrust || len(s.Args) > MaxEcho {
+		return nil
+	}
+	secret, err := g.store.Secret(ctx)
+	if err != nil {
+		return err
+	}
+	var found [pools][buckets][]uint64
+	var counts [pools]int
+	seen := map[uint64]bool{}
+	pool := func(phrase bool) int {
+		if phrase {
+			return phrases
+		} else if s.Request {
+			return fromRequests
+		}
+		return fromRecords
+	}
+	h := harvest{echo: newEcho(s.Args), full: func(phrase bool) bool { return counts[pool(phrase)] >= poolSize }}
+	h.add = func(candidate string, phrase bool) {
+		if sum, p := hashValue(secret, s.Conversation, candidate), pool(phrase); !seen[sum] && !h.full(phrase) {
+			seen[sum] = true
+			found[p][sum%buckets] = append(found[p][sum%buckets], sum)
+			counts[p]++
+		}
+	}
+	if len(s.Fields) > 0 {
+		h.fields(s.Payload, s.Fields)
+	} else {
+		h.payload(s.Payload)
+	}
+	if len(seen) == 0 {
+		return nil
+	}
+	return g.store.Conversation(ctx, s.Conversation, func(m Marks) {
+		for p := range pools {
+			for b, hashes := range found[p] {
+				if len(hashes) > 0 {
+					remember(m, bucketKeys[p][b], hashes)
+				}
+			}
+		}
+	})
+}

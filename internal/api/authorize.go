@@ -1,0 +1,71 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+func init() {
+	register(func(s *server) {
+		s.handle("POST /v1/authorize", authorizeCall)
+		s.handle("POST /v1/conversations/{id}/resume", noteHistory((*tollhouse.Conversation).Resume))
+		s.handle("POST /v1/conversations/{id}/taint", noteHistory((*tollhouse.Conversation).Taint))
+	})
+}
+
+type authorizeRequest struct {
+	Conversation Verbatim        `json:"conversation_id"`
+	Tool         string          `json:"tool"`
+	Args         json.RawMessage `json:"args"`
+	Thread       Verbatim        `json:"thread_id"`
+	Visit        Verbatim        `json:"key"`
+	ToolCallID   string          `json:"tool_call_id"`
+	RequestID    Verbatim        `json:"request_id"`
+	Approval     string          `json:"approval"`
+	Unattended   bool            `json:"unattended"`
+}
+
+func authorizeCall(w http.ResponseWriter, r *http.Request) {
+	var req authorizeRequest
+	fw, ok := Firewall(w, r)
+	if !ok || !ReadJSON(w, r, &req) {
+		return
+	}
+	call, refused := req.call()
+	if refused != nil {
+		refused.write(w)
+		return
+	}
+	d, err := fw.Authorize(r.Context(), call)
+	writeScreened(w, r, d, err)
+}
+
+func (req *authorizeRequest) call() (call tollhouse.Call, refused *refusal) {
+	if req.Conversation == "" {
+		return call, invalid(`"conversation_id" is missing: send the id under which this conversation's inputs were screened`)
+	}
+	if req.Tool == "" {
+		return call, invalid(`"tool" is missing: send the tool's name, as in {"conversation_id": "c1", "tool": "refund", "args": {"amount": 20}}`)
+	}
+	args := string(req.Args)
+	// A model's arguments often come as JSON inside a string.
+	if args != "" && args[0] == '"' {
+		refused = decode(req.Args, "args", &args)
+	}
+	return tollhouse.Call{
+		Conversation: string(req.Conversation), Tool: req.Tool, Args: args,
+		Thread: string(req.Thread), Visit: string(req.Visit), ToolCallID: req.ToolCallID,
+		RequestID: string(req.RequestID), Approval: req.Approval, Unattended: req.Unattended,
+	}, refused
+}
+
+func noteHistory(note func(*tollhouse.Conversation, context.Context) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if fw, ok := Firewall(w, r); ok {
+			writeScreened(w, r, struct{}{}, note(fw.Conversation(r.PathValue("id")), r.Context()))
+		}
+	}
+}
