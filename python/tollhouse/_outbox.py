@@ -1,0 +1,127 @@
+"""Takes a recorder's requests to the engine, in order for each task, on threads of its own.
+
+A caller waits for its request while the engine answers, and no longer: starting the engine
+or reaching a server can take half a minute to fail.
+"""
+
+import math
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any
+
+from ._engine import engines
+from ._errors import EngineError, log
+from ._workers import Workers, after_fork, off_loop
+
+PATIENCE = 2.0
+_MAX_QUEUED = 65_536
+_WARN_SECONDS = 10
+
+Receipt = Future[Any]
+
+_workers = Workers("tollhouse-record", 256)
+_outboxes: "weakref.WeakSet[Outbox]" = weakref.WeakSet()
+
+
+class _Lane:
+    def __init__(self) -> None:
+        self.jobs: deque[tuple[Callable[[], object], Receipt]] = deque()
+        self.draining = False
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._warned = -math.inf
+        self.reset()
+        _outboxes.add(self)
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()  # a dropped stream records its end when it is collected
+        self._lanes: dict[str, _Lane] = {}
+        self._queued = 0
+        self._stalled = False
+
+    def put(self, thread_id: str, job: Callable[[], object]) -> Receipt:
+        """Run a job after the task's earlier ones. It never waits."""
+        receipt: Receipt = Future()
+        with self._lock:
+            if self._queued >= _MAX_QUEUED:
+                receipt.set_exception(EngineError(f"{_MAX_QUEUED} records are already waiting"))
+                return receipt
+            lane = self._lanes.setdefault(thread_id, _Lane())
+            lane.jobs.append((job, receipt))
+            self._queued += 1
+            idle = not lane.draining
+        if idle:
+            _workers.start(partial(self._drain, thread_id, lane))
+        return receipt
+
+    def _drain(self, thread_id: str, lane: _Lane) -> None:
+        # The worker claims the lane, so a Ctrl-C in put cannot leave it claimed by nobody.
+        with self._lock:
+            if lane.draining or not lane.jobs:
+                return
+            lane.draining = True
+        more = True
+        while more:
+            job, receipt = lane.jobs[0]
+            try:
+                settle = partial(receipt.set_result, job())
+            except Exception as error:
+                settle = partial(receipt.set_exception, error)
+            with self._lock:
+                lane.jobs.popleft()
+                self._queued -= 1
+                if not (more := bool(lane.jobs)):
+                    del self._lanes[thread_id]
+                    self._stalled = False
+            settle()
+
+    def wait(self, receipt: Receipt, seconds: float = PATIENCE) -> bool:
+        """Report whether the job is over. After one wait runs out, the next return at once."""
+        if not (receipt.done() or self._stalled) and wait([receipt], seconds).not_done:
+            with self._lock:
+                self._stalled = bool(self._lanes)
+            self.warn("the engine is slow to answer, so records wait in a queue")
+        return receipt.done()
+
+    async def await_(self, receipt: Receipt) -> None:
+        if not (receipt.done() or self._stalled):
+            await off_loop(partial(self.wait, receipt))
+
+    def flush(self, seconds: float | None) -> bool:
+        with self._lock:
+            lanes = [
+                (name, lane, lane.jobs[-1][1]) for name, lane in self._lanes.items() if lane.jobs
+            ]
+        for name, lane, _ in lanes:
+            if not lane.draining:
+                _workers.start(partial(self._drain, name, lane))
+        return not wait([last for _, _, last in lanes], seconds).not_done
+
+    def warn(self, message: str) -> None:
+        if time.monotonic() - self._warned > _WARN_SECONDS:
+            self._warned = time.monotonic()
+            log.warning("%s", message)
+
+
+def _finish(seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for outbox in list(_outboxes):
+        if not outbox.flush(max(0.0, deadline - time.monotonic())):
+            log.warning("records were still waiting for the engine at exit, and are lost")
+
+
+def _forked() -> None:
+    """What was queued is the parent's to send."""
+    for outbox in list(_outboxes):
+        outbox.reset()
+
+
+engines.before_exit.append(_finish)
+after_fork(_forked)
