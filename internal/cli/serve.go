@@ -19,9 +19,20 @@ const serveHeap = 384 << 20
 
 func init() { register(newServeCommand) }
 
+// A mounter returns more routes for serve, once its firewall is ready.
+type mounter = func(*tollhouse.Firewall) ([]api.Mount, error)
+
+var serveExtensions []func(*app, *cobra.Command) mounter
+
+// extendServe lets a file add its own flags and routes to serve. Call it from init.
+func extendServe(extend func(*app, *cobra.Command) mounter) {
+	serveExtensions = append(serveExtensions, extend)
+}
+
 type serveFlags struct {
-	listen string
-	hosts  []string
+	listen   string
+	hosts    []string
+	mounters []mounter
 }
 
 func newServeCommand(a *app) *cobra.Command {
@@ -41,6 +52,9 @@ but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.`,
 	}
 	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8717", "`HOST:PORT` to listen on; port 0 picks a free one")
 	cmd.Flags().StringSliceVar(&flags.hosts, "allow-host", nil, "host `NAME` that clients may use, such as a reverse proxy's (repeatable)")
+	for _, extend := range serveExtensions {
+		flags.mounters = append(flags.mounters, extend(a, cmd))
+	}
 	return cmd
 }
 
@@ -71,12 +85,21 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 	if err != nil {
 		return err
 	}
+	var mounts []api.Mount
+	for _, mount := range flags.mounters {
+		more, err := mount(fw)
+		if err != nil {
+			return err
+		}
+		mounts = append(mounts, more...)
+	}
 	addr := *ln.Addr().(*net.TCPAddr)
 	handler := api.New(api.Config{
 		Firewall: fw,
 		Token:    token,
 		Hosts:    flags.hosts,
 		AnyHost:  !addr.IP.IsLoopback() && len(flags.hosts) == 0,
+		Mounts:   mounts,
 		Metrics:  metrics,
 		Logger:   a.log,
 	})
