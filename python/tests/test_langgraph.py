@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -16,6 +17,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
+from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart
+from pydantic_ai.models.function import FunctionModel
 
 from tollhouse import AgentConfig, Firewall, TransitionRecorder
 from tollhouse._visit import current_visit
@@ -440,3 +443,35 @@ def test_a_call_that_fails_gives_its_reservation_back_and_a_dropped_stream_is_ch
     bench.compile(chain(a=node))
     bench.run({})
     assert bench.visits("cost_usd", "unpriced") == [("a", None, 1)]
+
+
+@pytest.mark.parametrize("shares_ledger", [True, False])
+@pytest.mark.parametrize("framework", ["langchain", "pydantic_ai"])
+def test_an_agent_in_a_node_is_charged_there_once(bench, framework, shares_ledger):
+    config = AgentConfig(extra={"prices": PRICES})
+    adapter = Firewall(config, ledger=bench.path if shares_ledger else None).adapt_to(framework)
+    if framework == "langchain":
+        agent = create_agent(toy(None), middleware=[adapter])
+        prompt, run, arun = {"messages": ["hello"]}, agent.invoke, agent.ainvoke
+    else:
+        reply = ModelResponse(
+            [TextPart("hi")], usage=RequestUsage(input_tokens=10, output_tokens=1000)
+        )
+        agent = Agent(FunctionModel(lambda *_: reply, model_name="toy"), capabilities=[adapter])
+        prompt, run, arun = "hello", agent.run_sync, agent.run
+
+    def node(state):
+        run(prompt)
+
+    async def anode(state):
+        await arun(prompt)
+
+    bench.compile(chain(before=step, agent=anode if bench.way == "async" else node, after=step))
+    bench.run({})
+    task = bench.task()
+    assert (task["cost_usd"], len(task["charges"]), task["state"]) == (1, 1, "done")
+    key = task["transitions"][1]["key"]
+    inside = [v["transition_id"] for v in task["transitions"] if key in (v["key"], v["parent"])]
+    assert task["charges"][0]["transition_id"] in inside
+    if shares_ledger:
+        assert [decision["transition_id"] in inside for decision in task["decisions"]] == [True]

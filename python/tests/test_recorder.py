@@ -10,7 +10,16 @@ import pytest
 
 from tollhouse import TransitionRecorder, read_transitions
 
-COLUMNS = ["transition_id", "thread_id", "from_phase", "to_phase", "entered_at", "exited_at", "status", "note"]
+COLUMNS = [
+    "transition_id",
+    "thread_id",
+    "from_phase",
+    "to_phase",
+    "entered_at",
+    "exited_at",
+    "status",
+    "note",
+]
 PLAIN_TABLE = """CREATE TABLE task_transitions (
     transition_id INTEGER PRIMARY KEY AUTOINCREMENT, thread_id TEXT NOT NULL, from_phase TEXT,
     to_phase TEXT NOT NULL, entered_at TEXT NOT NULL, exited_at TEXT, status TEXT, note TEXT)"""

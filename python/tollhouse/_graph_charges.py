@@ -12,11 +12,12 @@ from langchain_core.outputs import LLMResult
 
 from ._errors import EngineError
 from ._graph_visits import Run
-from .recorder import BudgetExceeded
-
-_BYTES_PER_TOKEN = 3
-_TOKENS_PER_FILE = 1600
-_DEFAULT_OUTPUT_TOKENS = 4096
+from .integrations._journey import (
+    _BYTES_PER_TOKEN,
+    _OUTPUT_TOKENS,
+    _TOKENS_PER_FILE,
+    BudgetExceeded,
+)
 
 
 @dataclass
@@ -69,19 +70,19 @@ class Charges(BaseCallbackHandler):
                 provider=call.provider,
                 model=call.model,
                 input_tokens=sum(map(_tokens, [*prompt, params.get("tools")])),
-                output_tokens=most
-                if isinstance(most, int) and most > 0
-                else _DEFAULT_OUTPUT_TOKENS,
+                output_tokens=most if isinstance(most, int) and most > 0 else _OUTPUT_TOKENS,
             )
         self._calls[run_id] = call
 
     def _reserve(self, **estimate: object) -> str | None:
+        thread_id = self._run.thread_id
         try:
-            grant = self._recorder._reserve(self._run.thread_id, estimate)
+            grant = self._recorder._reserve(thread_id, estimate)
         except EngineError as error:
-            raise BudgetExceeded(f"the budget could not be checked: {error}") from None
+            reason = f"the budget could not be checked, so the model was not called: {error}"
+            raise BudgetExceeded(reason, "unavailable", thread_id) from None
         if not grant["granted"]:
-            raise BudgetExceeded(grant["reason"])
+            raise BudgetExceeded(grant["reason"], grant["code"], thread_id)
         return grant["id"] or None
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **event: Any) -> None:

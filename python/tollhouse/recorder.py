@@ -16,6 +16,7 @@ from ._errors import EngineError, Refused
 from ._outbox import Outbox, Receipt
 from ._status import spell
 from .config import dump, load_config, to_policy
+from .integrations._journey import BudgetExceeded
 from .models import AgentConfig
 
 __all__ = ["BudgetExceeded", "TransitionRecorder", "read_transitions"]
@@ -38,10 +39,6 @@ _SELECT = (
 )
 # For the calls that have an answer to give. It outlasts the engine's own wait for a store.
 _ANSWER_SECONDS = 10.0
-
-
-class BudgetExceeded(RuntimeError):
-    """A model call was not made, because the budget refused it or could not be checked."""
 
 
 def read_transitions(conn: sqlite3.Connection, thread_id: str) -> list[dict[str, object]]:
