@@ -18,11 +18,16 @@ type Adapter struct {
 	// Tools are the agent's tools; only Name and Description are read. Empty
 	// means the tools that the policy names.
 	Tools []Boundary `json:"tools"`
+	// Parameters holds the names of each tool's arguments, where they are known.
+	Parameters map[string][]string `json:"parameters"`
 }
 
 // An Inventory lists where text enters an agent and what happens to it there.
 type Inventory struct {
 	Boundaries []InventoryEntry `json:"boundaries"`
+	// RuledTools are the tools whose action rules are enforced. An adapter
+	// that cannot reach the firewall must deny their calls.
+	RuledTools []string `json:"ruled_tools"`
 	// Notes say what is not enforced.
 	Notes []string `json:"notes"`
 	// Warnings say where the policy does not fit the agent.
@@ -36,6 +41,8 @@ type Inventory struct {
 type InventoryEntry struct {
 	Boundary
 	Note string `json:"note"`
+	// Rules describes a tool's action rules.
+	Rules []string `json:"rules"`
 }
 
 // MarshalJSON writes the keys that the entry's kind has, empty or not.
@@ -58,6 +65,9 @@ func (e InventoryEntry) MarshalJSON() ([]byte, error) {
 	}
 	if e.Note != "" {
 		m["note"] = e.Note
+	}
+	if len(e.Rules) > 0 {
+		m["rules"] = e.Rules
 	}
 	return json.Marshal(m)
 }
@@ -109,16 +119,19 @@ func (f *Firewall) Inventory(a Adapter) Inventory {
 	if on := p.Settings.BuiltinDetector; on != nil && !*on {
 		inv.Notes = append(inv.Notes, "the built-in detector is off")
 	}
+	f.inventoryActions(a, &inv)
 	inv.Report = f.inventoryReport(a.Name, inv)
 	return inv
 }
 
-// toolNames returns the names under tools, each once.
+// toolNames returns the names under tools and actions, each once.
 func (p *Policy) toolNames() []string {
 	names := slices.Concat(p.Tools.Recall,
 		slices.Sorted(maps.Keys(p.Tools.Class)),
 		slices.Sorted(maps.Keys(p.Tools.Expects)),
-		slices.Sorted(maps.Keys(p.Tools.OnBlock)))
+		slices.Sorted(maps.Keys(p.Tools.OnBlock)),
+		slices.Sorted(maps.Keys(p.Tools.TrustedFields)),
+		slices.Sorted(maps.Keys(p.Actions)))
 	seen := map[string]bool{"": true}
 	return slices.DeleteFunc(names, func(name string) bool {
 		again := seen[name]

@@ -51,6 +51,9 @@ func (e InventoryEntry) reportNote() string {
 	if e.Class == Recall {
 		notes = append(notes, "integrity mode (declared: recall)")
 	}
+	if len(e.Rules) > 0 {
+		notes = append(notes, "rules: ["+strings.Join(e.Rules, "; ")+"]")
+	}
 	if e.Expects != "" {
 		notes = append(notes, "expects: "+e.Expects)
 	}

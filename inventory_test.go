@@ -58,3 +58,26 @@ func TestInventoryJSON(t *testing.T) {
 		t.Errorf("warnings %q, notes %q", inv.Warnings, inv.Notes)
 	}
 }
+
+func TestInventoryOfActions(t *testing.T) {
+	const actions = `
+actions:
+  send_email: {args: {to: {trusted: true}, bdy: {links: trusted}}, otherwise: ask}
+  refund: {args: {amount: {max: 200}}, once: [order_id]}
+  post_note: {}
+`
+	inv := inventoryOf(t, actions, Adapter{
+		Tools:      []Boundary{{Name: "send_email"}, {Name: "refund"}, {Name: "post_note"}, {Name: "get_refund"}, {Name: "tidy", Description: "Deletes old files."}},
+		Parameters: map[string][]string{"send_email": {"to", "cc", "body"}, "refund": {"order_id", "amount"}},
+	})
+	if !strings.Contains(inv.Report, "rules: [amount: max 200; once: order_id]") || !cmp.Equal(inv.RuledTools, []string{"refund", "send_email"}) {
+		t.Errorf("%q in\n%s", inv.RuledTools, inv.Report)
+	}
+	want := []string{"send_email has arguments without a rule: cc, body:", "does not have: bdy:", "tidy looks as if it deletes"}
+	if !cmp.Equal(want, inv.Warnings, cmp.Comparer(func(a, b string) bool { return strings.Contains(a, b) || strings.Contains(b, a) })) {
+		t.Errorf("warnings: %q", inv.Warnings)
+	}
+	if inv := inventoryOf(t, "settings: {actions_mode: log}"+actions, Adapter{}); len(inv.RuledTools) != 0 || !strings.Contains(inv.Report, "not enforced") {
+		t.Errorf("in log mode: %+v", inv)
+	}
+}

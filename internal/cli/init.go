@@ -9,25 +9,44 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tollhouse/tollhouse"
 )
 
 //go:embed init_policy.yaml
-var starterPolicy []byte
+var starterPolicy string
 
 func init() { register(newInitCommand) }
 
 func newInitCommand(a *app) *cobra.Command {
 	var force bool
+	var source string
 	cmd := &cobra.Command{
 		Use:   "init [FILE]",
 		Short: "Write a starter policy",
-		Long:  "Write a commented starter policy to FILE, which defaults to --policy and then to agent.yaml.",
-		RunE: func(_ *cobra.Command, args []string) error {
+		Long: `Write a commented starter policy to FILE, which defaults to --policy and then to
+agent.yaml. With --tools, it drafts action rules for the tools that look as if
+they send, pay or delete. For module:attribute, it imports the module with the
+python of the active environment, or the one that TOLLHOUSE_PYTHON names.`,
+		Example: `  tollhouse init --tools tools.json
+  tollhouse init --tools shop.agent:agent`,
+		RunE: func(cmd *cobra.Command, args []string) error {
 			path, err := a.policyArg(args)
 			if err != nil {
 				return err
 			}
-			if err := writeStarter(path, force); err != nil {
+			policy := starterPolicy
+			if cmd.Flags().Changed("tools") {
+				tools, err := loadTools(cmd.Context(), source)
+				if err != nil {
+					return err
+				}
+				policy += draftActions(tools)
+				if _, err := tollhouse.ParsePolicy(path, []byte(policy)); err != nil {
+					return fmt.Errorf("the rules drafted from %s would not load: %w", source, err)
+				}
+			}
+			if err := writeStarter(path, policy, force); err != nil {
 				return err
 			}
 			if a.json {
@@ -38,6 +57,7 @@ func newInitCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "overwrite FILE if it exists")
+	cmd.Flags().StringVar(&source, "tools", "", "draft action rules from `SOURCE`: a JSON list of tool definitions, or a Python module:attribute")
 	return cmd
 }
 
@@ -54,7 +74,7 @@ func (a *app) policyArg(args []string) (string, error) {
 	return args[0], nil
 }
 
-func writeStarter(path string, force bool) error {
+func writeStarter(path, policy string, force bool) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return fmt.Errorf("%s is a folder: name a file, such as agent.yaml, inside it", path)
 	}
@@ -68,6 +88,6 @@ func writeStarter(path string, force bool) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot write the policy: %w: choose a folder that exists and that you may write to", err)
 	}
-	_, err = f.Write(starterPolicy)
+	_, err = f.WriteString(policy)
 	return errors.Join(err, f.Close())
 }

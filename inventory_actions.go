@@ -1,0 +1,109 @@
+package tollhouse
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/action"
+)
+
+// inventoryActions adds the action rules to inv, and says where they fall short.
+func (f *Firewall) inventoryActions(a Adapter, inv *Inventory) {
+	p := f.policy
+	warn := func(format string, args ...any) {
+		inv.Warnings = append(inv.Warnings, oneLine(fmt.Sprintf(format, args...)))
+	}
+	for i, e := range inv.Boundaries {
+		if e.Kind != "tools" {
+			continue
+		}
+		rule, written := p.Actions[e.Name]
+		inv.Boundaries[i].Rules = rule.describe()
+		if effect := action.Effect(e.Name, e.Description); effect != "" && !written {
+			warn(`%s looks as if it %s, and has no action rule: draft one with "tollhouse init --tools", or write %[1]s: {} under actions to let every call run`, e.Name, effect)
+		}
+		parameters, known := a.Parameters[e.Name]
+		named := rule.namedArgs()
+		if !known {
+			if len(rule.Args) > 0 && slices.Contains(named, "to") && !slices.Contains(named, "cc") {
+				inv.Notes = append(inv.Notes, oneLine(e.Name)+" has a rule for to, but any argument left without one, such as cc or bcc, is not checked")
+			}
+			continue
+		}
+		if open := without(parameters, named); len(rule.Args) > 0 && len(open) > 0 {
+			warn("%s has arguments without a rule: %s: give each one, or {optional: true} to let any value through", e.Name, strings.Join(open, ", "))
+		}
+		if stray := without(named, parameters); len(stray) > 0 {
+			warn("the rules for %s name arguments that it does not have: %s: check the spelling", e.Name, strings.Join(stray, ", "))
+		}
+	}
+
+	inv.RuledTools = []string{}
+	for _, tool := range slices.Sorted(maps.Keys(p.Actions)) {
+		if p.Actions[tool].limits() {
+			inv.RuledTools = append(inv.RuledTools, tool)
+		}
+	}
+	if p.Settings.ActionsMode == ModeLog && len(inv.RuledTools) > 0 {
+		inv.RuledTools = []string{}
+		inv.Notes = append(inv.Notes, "action rules are recorded but not enforced: settings.actions_mode is log")
+	}
+}
+
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+// namedArgs returns the top-level arguments that the rule mentions.
+func (r ActionRule) namedArgs() []string {
+	var names []string
+	for _, path := range slices.AppendSeq(slices.Clone(r.Once), maps.Keys(r.Args)) {
+		names = append(names, path[:strings.IndexAny(path+".", ".[")])
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r ActionRule) describe() []string {
+	var rules []string
+	for _, path := range slices.Sorted(maps.Keys(r.Args)) {
+		if limits := r.Args[path].describe(); limits != "" {
+			rules = append(rules, path+": "+limits)
+		}
+	}
+	for _, rule := range [][2]string{
+		{"otherwise", string(r.Otherwise)}, {"after_ingest", string(r.AfterIngest)}, {"always", string(r.Always)}, {"once", strings.Join(r.Once, ", ")},
+	} {
+		if rule[1] != "" {
+			rules = append(rules, rule[0]+": "+rule[1])
+		}
+	}
+	return rules
+}
+
+func (r ArgRule) describe() string {
+	var limits []string
+	if r.Trusted {
+		limits = append(limits, "trusted")
+	}
+	if r.Links != "" {
+		limits = append(limits, "trusted links")
+	}
+	if len(r.Allow) > 0 {
+		limits = append(limits, "allow "+strings.Join(r.Allow, " "))
+	}
+	if r.Min != nil {
+		limits = append(limits, fmt.Sprintf("min %.15g", *r.Min))
+	}
+	if r.Max != nil {
+		limits = append(limits, fmt.Sprintf("max %.15g", *r.Max))
+	}
+	if len(limits) == 0 && !r.Optional {
+		return "required"
+	} else if len(limits) > 0 && r.Optional {
+		limits = append(limits, "optional")
+	}
+	return strings.Join(limits, ", ")
+}
