@@ -105,16 +105,16 @@ func (j *Judge) fly(ctx context.Context, f *flight, system, user string, model M
 			return
 		}
 		start := time.Now()
-		err := j.call(ctx, f, system, user, model)
+		replied, err := j.call(ctx, f, system, user, model)
 		<-j.slots
 		failure, known := errors.AsType[*Failure](err)
 		down := false
 		switch {
 		case f.letter != "":
 			return
-		case ctx.Err() != nil:
-			// A caller's impatience, or time spent queueing, is not the provider's fault.
-			down, err = time.Since(start) >= j.cfg.Timeout/2, ErrTimeout
+		case ctx.Err() != nil || errors.Is(err, ErrTimeout):
+			// A rambling reply, a caller's impatience and time spent queueing are no outage.
+			down, err = !replied && time.Since(start) >= j.cfg.Timeout/2, ErrTimeout
 		case err == nil && !reminded:
 			reminded, user, wait = true, user+reminder, 0
 			continue
@@ -177,7 +177,7 @@ func (j *Judge) takeSlot(ctx context.Context, f *flight, wait time.Duration) err
 
 // call makes one call, and decides f as soon as the reply shows a letter. With
 // no letter and no error, the reply was malformed.
-func (j *Judge) call(ctx context.Context, f *flight, system, user string, model Model) error {
+func (j *Judge) call(ctx context.Context, f *flight, system, user string, model Model) (replied bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var reply strings.Builder
@@ -196,7 +196,7 @@ func (j *Judge) call(ctx context.Context, f *flight, system, user string, model 
 			overtime.Reset(j.cfg.Timeout)
 		}
 	}
-	err := model(ctx, system, user, func(text string) {
+	err = model(ctx, system, user, func(text string) {
 		if reply.Len() >= maxReply {
 			cancel()
 			return
@@ -210,10 +210,9 @@ func (j *Judge) call(ctx context.Context, f *flight, system, user string, model 
 		f.explanation = strings.Clone(words)
 	}
 	if reply.Len() >= maxReply {
-		return nil
+		err = nil
+	} else if ctx.Err() != nil {
+		err = ErrTimeout
 	}
-	if ctx.Err() != nil {
-		return ErrTimeout
-	}
-	return err
+	return reply.Len() > 0, err
 }

@@ -197,7 +197,9 @@ func TestBreaker(t *testing.T) {
 		j := newJudge()
 		rambling := &script{play: func(context.Context, int64, string) (string, error) { return "Well", nil }}
 		hung := &script{play: func(ctx context.Context, _ int64, _ string) (string, error) { <-ctx.Done(); return "", ctx.Err() }}
+		endless := &script{play: func(ctx context.Context, _ int64, _ string) (string, error) { <-ctx.Done(); return "Well", ctx.Err() }}
 		for range 2 * breakerFailures {
+			rule(t, j, endless, "x")
 			rule(t, j, rambling, "x")
 			<-j.Rule(t.Context(), Case{Class: "ingest", Payload: "x"}, time.Millisecond, hung.model).Settled
 		}

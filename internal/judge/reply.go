@@ -27,8 +27,7 @@ const (
 // parse finds the letter that opens a reply, and the words after it. Until the
 // reply has ended, a last letter may yet grow into a word, and does not count.
 func parse(reply string, ended bool) (Letter, string) {
-	reply = strings.TrimSpace(reply + "x") // The x keeps trailing space, which ends a letter.
-	reply = reply[:len(reply)-1]
+	reply = strings.TrimLeftFunc(reply, unicode.IsSpace)
 	if thought, ok := strings.CutPrefix(reply, "<think>"); ok {
 		_, reply, _ = strings.Cut(thought, "</think>")
 	}
