@@ -11,11 +11,11 @@ import (
 	"github.com/tollhouse/tollhouse/internal/detect/ngram"
 )
 
-// model is written by training/ngram. For each class it holds a little-endian
+// ngramModel is written by training/ngram. For each class it holds a little-endian
 // float32 bias, then one int8 weight for each bucket.
 //
 //go:embed weights.bin
-var model string
+var ngramModel string
 
 const (
 	biasSize  = 4
@@ -57,7 +57,7 @@ func Scan(class string, views []string) Result {
 	}
 	var res Result
 	for i, view := range views {
-		res.scan(model[c*classSize:][:classSize], i, view)
+		res.scan(ngramModel[c*classSize:][:classSize], i, view)
 	}
 	return res
 }
