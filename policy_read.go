@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/tollhouse/tollhouse/internal/text"
@@ -47,7 +48,8 @@ func readPolicyFile(path string) ([]byte, error) {
 }
 
 // ParsePolicy reads a policy of at most 1 MiB from YAML or JSON. Errors and
-// warnings start with name and a line number.
+// warnings start with name and a line number, and a relative path in the policy
+// starts from name's folder.
 func ParsePolicy(name string, data []byte) (*Policy, error) {
 	if len(data) > maxPolicy {
 		return nil, fmt.Errorf("%s: the policy is over the limit of 1 MiB: check that it is the right file, or shorten it", name)
@@ -63,6 +65,9 @@ func ParsePolicy(name string, data []byte) (*Policy, error) {
 	}
 	for i, shot := range p.FewShots {
 		p.FewShots[i].Verdict = Verdict(strings.ToLower(string(shot.Verdict)))
+	}
+	if prices := &p.Prices.File; *prices != "" && !filepath.IsAbs(*prices) {
+		*prices = filepath.Join(filepath.Dir(name), *prices)
 	}
 	if err := checkPolicy(p, file); err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ type Decision struct {
 	VisitID  int64     `json:"transition_id,omitempty"` // set by the ledger; 0 if it belongs to no visit
 	At       time.Time `json:"at,omitzero"`             // zero means now
 	ThreadID string    `json:"thread_id,omitempty"`     // may be empty
-	// Key names the visit; empty means the newest open one.
+	// Key names the visit; empty means the newest one that was open at At.
 	Key          string   `json:"key,omitempty"`
 	Conversation string   `json:"conversation_id,omitempty"`
 	Class        string   `json:"cls,omitempty"`
@@ -110,12 +110,22 @@ func (l *Ledger) RecordDecision(ctx context.Context, d Decision) (committed bool
 }
 
 func (g *group) decide(t *task, d Decision, detail string, at time.Time) {
-	d.At = at
-	if v := g.visit(t, d.Key); v != nil {
-		d.VisitID = v.ID
+	v := g.visit(t, d.Key)
+	if late := !d.At.IsZero() && d.At.Before(at); !late {
+		d.At = at
+	} else if d.Key == "" && (v == nil || v.EnteredAt.After(d.At)) {
+		// A verdict reached in the background belongs where its text was read.
+		when := isoTime(d.At)
+		g.tx.Query(func(r ledgerdb.Row) { v = new(scanVisit(r)) }, `SELECT `+visitColumns+` FROM task_transitions
+			WHERE thread_id = ? AND entered_at <= ? AND (exited_at IS NULL OR exited_at >= ?)
+			ORDER BY transition_id DESC LIMIT 1`, t.ThreadID, when, when)
 	}
+	if v != nil {
+		d.VisitID, d.Key, d.At = v.ID, v.Key, later(d.At, v.EnteredAt)
+	}
+	d.At = d.At.UTC().Truncate(time.Microsecond)
 	d.Seq = g.tx.Insert(`INSERT INTO tollhouse_decisions (`+decisionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, "decision_id",
-		d.ThreadID, d.VisitID, at.UnixMicro(), d.Conversation, d.Class, d.Boundary, d.Verdict, d.Category, d.Action, d.Mode, detail)
+		d.ThreadID, d.VisitID, d.At.UnixMicro(), d.Conversation, d.Class, d.Boundary, d.Verdict, d.Category, d.Action, d.Mode, detail)
 	t.touch(at)
 	t.Decisions++
 	t.Blocks += count(d.Verdict == "block")

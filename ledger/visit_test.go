@@ -190,3 +190,15 @@ func TestObserver(t *testing.T) {
 		equal(t, seen, []ledger.Record{{Charge: &j.Charges[0]}, {Decision: &j.Decisions[0]}, {Visit: &j.Visits[0]}})
 	})
 }
+
+func TestLateDecisionBelongsToTheVisitOfItsTime(t *testing.T) {
+	onAll(t, func(t *testing.T, l *ledger.Ledger) {
+		play(l, "t", "+a +b +c =DONE")
+		l.RecordDecision(ctx, ledger.Decision{ThreadID: "t", Verdict: "block", At: at(1).Add(time.Millisecond)})
+		flush(t, l)
+		found, err := l.Decisions(ctx, ledger.DecisionQuery{ThreadID: "t"})
+		ok(t, err)
+		equal(t, found[0].VisitID, journey(t, l, "t").Visits[1].ID)
+		equal(t, found[0].At.Equal(at(1).Add(time.Millisecond)), true)
+	})
+}
