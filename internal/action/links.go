@@ -57,6 +57,8 @@ func mayLink(s string) bool {
 func looksLikeLink(s string) bool {
 	if !mayLink(s) {
 		return false
+	} else if schemeLength(s) > 0 {
+		return true
 	}
 	s = strings.Map(func(r rune) rune {
 		if r == '。' {

@@ -19,6 +19,7 @@ type pattern struct {
 	fold func(string) string
 	host bool // it names hosts alone, and so admits links to any of their pages
 	wild bool
+	tail string // what follows the last *, which rules out most values cheaply
 }
 
 func compilePattern(s string) pattern {
@@ -35,6 +36,7 @@ func compilePattern(s string) pattern {
 		p.host = scheme == "" && rest == ""
 	}
 	p.re = regexp.MustCompile(`^(?:` + expr + `)$`)
+	p.tail = p.fold(s)[strings.LastIndexByte(s, '*')+1:]
 	return p
 }
 
@@ -44,7 +46,8 @@ func lowerHost(s string) string {
 }
 
 func (p pattern) matches(s string) bool {
-	return p.re.MatchString(p.fold(s)) && (!p.wild || !climbs(s))
+	s = p.fold(s)
+	return strings.HasSuffix(s, p.tail) && p.re.MatchString(s) && (!p.wild || !climbs(s))
 }
 
 func (p pattern) matchesLink(link string) bool {

@@ -35,14 +35,14 @@ python of the active environment, or the one that TOLLHOUSE_PYTHON names.`,
 			if err != nil {
 				return err
 			}
-			policy := starterPolicy
+			policy, report := starterPolicy, ""
 			if cmd.Flags().Changed("tools") {
 				tools, err := loadTools(cmd.Context(), source)
 				if err != nil {
 					return err
 				}
 				policy += draftActions(tools)
-				if _, err := tollhouse.ParsePolicy(path, []byte(policy)); err != nil {
+				if report, err = draftReport(path, policy, tools); err != nil {
 					return fmt.Errorf("the rules drafted from %s would not load: %w", source, err)
 				}
 			}
@@ -52,13 +52,26 @@ python of the active environment, or the one that TOLLHOUSE_PYTHON names.`,
 			if a.json {
 				return writeJSON(a.stdout, map[string]string{"file": path})
 			}
-			_, err = fmt.Fprintf(a.stdout, "Wrote %s. Edit it, then run: tollhouse check %[1]s\n", path)
+			_, err = fmt.Fprintf(a.stdout, "%sWrote %s. Edit it, then run: tollhouse check %[2]s\n", report, path)
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "overwrite FILE if it exists")
 	cmd.Flags().StringVar(&source, "tools", "", "draft action rules from `SOURCE`: a JSON list of tool definitions, or a Python module:attribute")
 	return cmd
+}
+
+// draftReport returns the inventory of a drafted policy.
+func draftReport(path, draft string, tools []toolDefinition) (string, error) {
+	policy, err := tollhouse.ParsePolicy(path, []byte(draft))
+	if err != nil {
+		return "", err
+	}
+	fw, err := tollhouse.New(policy, nil)
+	if err != nil {
+		return "", err
+	}
+	return fw.Inventory(describeTools(tools)).Report + "\n\n", nil
 }
 
 // policyArg returns the policy file of a command that takes one as its argument.
