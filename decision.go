@@ -1,9 +1,6 @@
 package tollhouse
 
-import (
-	"context"
-	"fmt"
-)
+import "fmt"
 
 // A Class says who could have written a payload, and so how far it is trusted.
 type Class string
@@ -111,8 +108,8 @@ type Decision struct {
 	// has been spent as Call.Approval.
 	Approval string `json:"approval,omitempty"`
 
-	// explained waits for a judge's explanation, which follows its verdict.
-	explained func(context.Context) string
+	// hearing is nil unless a judge was asked.
+	hearing *hearing
 }
 
 // A Step is one check's part in a decision.

@@ -73,6 +73,6 @@ func (n *finding) fill(d *Decision) {
 	d.Unread = append(d.Unread, n.unread...)
 	d.Steps = append(d.Steps, n.steps...)
 	if n.hearing != nil {
-		d.explained = n.hearing.explain
+		d.hearing = n.hearing
 	}
 }

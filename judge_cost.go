@@ -67,30 +67,12 @@ func (h *hearing) count(usd *float64) {
 	}
 }
 
-// hearingKey marks a context that asks Decision.explained for the hearing itself.
-type hearingKey struct{}
-
-func (h *hearing) explain(ctx context.Context) string {
-	if out, ok := ctx.Value(hearingKey{}).(**hearing); ok {
-		*out = h
-		return ""
-	}
-	return h.rulings[0].Explanation(ctx)
-}
-
-func (d Decision) hearing() (h *hearing) {
-	if d.explained != nil {
-		d.explained(context.WithValue(context.Background(), hearingKey{}, &h))
-	}
-	return h
-}
-
 // WaitExplanation returns the judge's own words, which follow its verdict. If
 // the judge did not decide, gave none or ctx ends first, it returns
 // d.Explanation. The words may quote the payload: do not show them to the model.
 func (d Decision) WaitExplanation(ctx context.Context) string {
-	if d.Tier == 3 && d.explained != nil {
-		if words := d.explained(ctx); words != "" {
+	if d.Tier == 3 && d.hearing != nil {
+		if words := d.hearing.rulings[0].Explanation(ctx); words != "" {
 			return words
 		}
 	}
@@ -99,7 +81,7 @@ func (d Decision) WaitExplanation(ctx context.Context) string {
 
 // JudgeLetter returns the judge's answer, P, A, B, C or D, or "" if it gave none.
 func (d Decision) JudgeLetter() string {
-	if h := d.hearing(); h != nil && d.Tier == 3 {
+	if h := d.hearing; h != nil && d.Tier == 3 {
 		return string(h.rulings[0].Letter)
 	}
 	return ""
@@ -110,7 +92,7 @@ func (d Decision) JudgeLetter() string {
 // the cache, or shared with another caller, is no call. usd is nil if any call
 // has no known price, or ctx ends first.
 func (d Decision) JudgeCost(ctx context.Context) (calls int, usd *float64) {
-	h := d.hearing()
+	h := d.hearing
 	if h == nil {
 		return 0, new(0.0)
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/tollhouse/tollhouse"
 )
@@ -22,6 +23,7 @@ type inspectRequest struct {
 	Unread       []string            `json:"unread"`
 	Thread       Verbatim            `json:"thread_id"`
 	Visit        Verbatim            `json:"key"`
+	Timeout      float64             `json:"timeout"`
 }
 
 func inspect(w http.ResponseWriter, r *http.Request) {
@@ -68,6 +70,7 @@ func (req *inspectRequest) input() (in tollhouse.Input, refused *refusal) {
 		Unread:       req.Unread,
 		Thread:       string(req.Thread),
 		Visit:        string(req.Visit),
+		Timeout:      time.Duration(min(req.Timeout, 86400) * float64(time.Second)),
 	}
 	if in.Boundary, refused = readBoundary(req.Boundary); refused != nil {
 		return in, refused

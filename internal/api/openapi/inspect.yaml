@@ -58,6 +58,7 @@ components:
         conversation_id: {type: string, description: The server keeps the session. Not with session.}
         session: {oneOf: [{$ref: "#/components/schemas/Session"}, {type: string}]}
         start_run: {type: boolean, description: Advances the run and pins this request.}
+        timeout: {type: number, description: Seconds that the judge may take.}
         window:
           type: array
           items: {type: object, properties: {role: {type: string}, content: {type: string}}}
