@@ -257,7 +257,7 @@ func BenchmarkAuthorize(b *testing.B) {
 			_ = json.Unmarshal(args, &v)
 		}
 	})
-	for _, turns := range []int{1, 100, 2000} {
+	for _, turns := range []int{1, 100, 10_000} {
 		k := desk{b, newFirewall(b, shopRules, tollhouse.Options{}), "c"}
 		for i := range turns - 1 {
 			k.say(fmt.Sprintf("Look at order %d for user%[1]d@example.com, please.", i))

@@ -19,6 +19,7 @@ func (s Settings) check(c policyCheck) {
 	if !(s.Timeout >= 0 && s.Timeout <= maxTimeout) {
 		c.at("timeout").errorf("%v is out of range: give seconds, from 0 (the default of 30) to %d", s.Timeout, maxTimeout)
 	}
+	checkOneOf(c.at("actions_mode"), s.ActionsMode, "", ModeBlock, ModeLog)
 	if s.Mode != "" {
 		checkModeSetting(c.at("mode"), s.Mode)
 	}

@@ -14,6 +14,7 @@ func init() { register(newCheckCommand) }
 
 func newCheckCommand(a *app) *cobra.Command {
 	var live bool
+	var tools string
 	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Validate a policy and print its inventory",
@@ -30,14 +31,23 @@ with --live also judge.`,
 			if err != nil {
 				return err
 			}
-			return a.check(cmd.Context(), path, live)
+			var agent tollhouse.Adapter
+			if tools != "" {
+				definitions, err := loadTools(cmd.Context(), tools)
+				if err != nil {
+					return err
+				}
+				agent = describeTools(definitions)
+			}
+			return a.check(cmd.Context(), path, agent, live)
 		},
 	}
 	cmd.Flags().BoolVar(&live, "live", false, "make one real call to the judge's model")
+	cmd.Flags().StringVar(&tools, "tools", "", "the agent's tools, as a JSON `FILE` or a Python module:attribute, to warn of what has no rule")
 	return cmd
 }
 
-func (a *app) check(ctx context.Context, path string, live bool) error {
+func (a *app) check(ctx context.Context, path string, agent tollhouse.Adapter, live bool) error {
 	policy, err := tollhouse.LoadPolicy(path)
 	if err != nil {
 		return err
@@ -57,7 +67,7 @@ func (a *app) check(ctx context.Context, path string, live bool) error {
 			return err
 		}
 	}
-	inv := fw.Inventory(tollhouse.Adapter{})
+	inv := fw.Inventory(agent)
 	inv.Warnings = append(inv.Warnings, policy.Warnings()...)
 	if a.json {
 		return writeJSON(a.stdout, struct {
