@@ -1,0 +1,113 @@
+// Package gateway puts the firewall between an agent and its model provider.
+// It translates OpenAI's and Anthropic's wire formats, and LiteLLM's guardrail
+// calls, into crossings, tool calls and charges. The firewall decides.
+package gateway
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/api"
+)
+
+// DefaultTimeout is what the providers' own SDKs allow a call.
+const DefaultTimeout = 10 * time.Minute
+
+// Config says where the gateway forwards to.
+type Config struct {
+	Firewall *tollhouse.Firewall
+	// OpenAI and Anthropic are the base URLs that each provider's SDK would
+	// take. Nil turns that provider's routes off.
+	OpenAI, Anthropic *url.URL
+	// Timeout is how long an upstream may stay silent. Zero means DefaultTimeout.
+	Timeout time.Duration
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+type gateway struct {
+	fw      *tollhouse.Firewall
+	timeout time.Duration
+	log     *slog.Logger
+	salt    string // so that no digest in memory can be matched to a key
+	*memory
+}
+
+// A provider is one upstream, and the prefix under which clients reach it.
+type provider struct {
+	name, prefix string
+	base         *url.URL
+	// errorBody words a failure as the provider would.
+	errorBody func(*failure) string
+}
+
+// A protocol is one API's wire format.
+type protocol interface {
+	// read finds what the model would read in a request.
+	read(x *exchange, body string) (*request, error)
+	// answer words a reply that no model wrote.
+	answer(x *exchange, text string) (body string, events []event)
+	// reply returns a whole reply without its refused calls.
+	reply(x *exchange, body string) (string, error)
+	// stream returns what does the same for each event of a streamed reply.
+	stream(x *exchange) filter
+}
+
+// Mounts returns the routes of the gateway and of LiteLLM's guardrail.
+func Mounts(cfg Config) []api.Mount {
+	g := &gateway{
+		fw: cfg.Firewall, timeout: cmp.Or(cfg.Timeout, DefaultTimeout), log: cmp.Or(cfg.Logger, slog.Default()),
+		salt: rand.Text(), memory: newMemory(),
+	}
+	openai := &provider{"openai", "/openai/v1", cfg.OpenAI, openAIError}
+	anthropic := &provider{"anthropic", "/anthropic", cfg.Anthropic, anthropicError}
+	return []api.Mount{
+		{Pattern: "/openai/", Handler: openai.routes(map[string]http.HandlerFunc{
+			"POST /chat/completions":       g.guard(openai, chat{}),
+			"POST /responses":              g.guard(openai, responses{}),
+			"POST /responses/input_tokens": g.pass(openai),
+			"DELETE /responses/{id}":       g.pass(openai),
+			"GET /models":                  g.pass(openai),
+			"GET /models/{id...}":          g.pass(openai),
+		})},
+		{Pattern: "/anthropic/", Handler: anthropic.routes(map[string]http.HandlerFunc{
+			"POST /v1/messages":              g.guard(anthropic, messages{}),
+			"POST /v1/messages/count_tokens": g.pass(anthropic),
+			"GET /v1/models":                 g.pass(anthropic),
+			"GET /v1/models/{id...}":         g.pass(anthropic),
+		})},
+		{Pattern: "POST /beta/litellm_basic_guardrail_api", Handler: http.HandlerFunc(g.liteLLM)},
+	}
+}
+
+// routes serves the routes given and refuses every other, since a route that
+// is not known may carry text to a model or calls from one.
+func (p *provider) routes(known map[string]http.HandlerFunc) http.Handler {
+	mux := http.NewServeMux()
+	for pattern, h := range known {
+		mux.Handle(strings.Replace(pattern, " ", " "+p.prefix, 1), h)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h, pattern := mux.Handler(r)
+		switch {
+		case p.base == nil:
+			p.fail(w, &failure{http.StatusNotFound, "gateway_off",
+				fmt.Sprintf("this server has no gateway to %s: start it with --%[1]s-upstream URL", p.name)})
+		case !strings.HasPrefix(r.URL.EscapedPath(), p.prefix+"/"):
+			p.fail(w, &failure{http.StatusNotFound, "not_found",
+				fmt.Sprintf("there is no route %.100q: end the client's base URL with %s", r.URL.EscapedPath(), p.prefix)})
+		case pattern == "" || strings.Contains(r.URL.Path, ".."):
+			p.fail(w, &failure{http.StatusForbidden, "route_not_screened", fmt.Sprintf(
+				"the route %.20s %.100s cannot be screened, so it is not forwarded: send it straight to the provider", r.Method, r.URL.EscapedPath())})
+		default:
+			h.ServeHTTP(w, r)
+		}
+	})
+}
