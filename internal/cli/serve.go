@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -13,6 +14,8 @@ import (
 	"github.com/tollhouse/tollhouse/internal/api"
 	"github.com/tollhouse/tollhouse/internal/telemetry"
 )
+
+const defaultListen = "127.0.0.1:8717"
 
 // serveHeap makes the collector work harder before garbage doubles a full server's heap.
 const serveHeap = 384 << 20
@@ -39,18 +42,19 @@ func newServeCommand(a *app) *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the HTTP API",
-		Long: `Serve the HTTP API until interrupted, then finish the requests in flight.
-Tasks, decisions and sessions are kept in the ledger that --db names.
+		Short: "Serve the HTTP API and the dashboard",
+		Long: `Serve the HTTP API and the dashboard until interrupted, then finish the requests
+in flight. Tasks, decisions and sessions are kept in the ledger that --db names.
 
 Any address but loopback needs TOLLHOUSE_TOKEN. Once that is set, every route
-but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.`,
+but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.
+The dashboard asks for it once, in a form.`,
 		Example: `  tollhouse serve --policy agent.yaml
   curl 127.0.0.1:8717/v1/inspect -d '{"payload": "Blue kettle, $24", "cls": "ingest"}'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd, flags) },
 	}
-	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8717", "`HOST:PORT` to listen on; port 0 picks a free one")
+	cmd.Flags().StringVar(&flags.listen, "listen", defaultListen, "`HOST:PORT` to listen on; port 0 picks a free one")
 	cmd.Flags().StringSliceVar(&flags.hosts, "allow-host", nil, "host `NAME` that clients may use, such as a reverse proxy's (repeatable)")
 	for _, extend := range serveExtensions {
 		flags.mounters = append(flags.mounters, extend(a, cmd))
@@ -68,9 +72,7 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 	if err != nil {
 		return err
 	}
-	// A secret read from a file often ends in a newline, which no header can carry.
-	token := strings.TrimSpace(os.Getenv("TOLLHOUSE_TOKEN"))
-	ln, err := api.Listen(flags.listen, token)
+	ln, err := api.Listen(flags.listen, serveToken())
 	if err != nil {
 		return err
 	}
@@ -93,33 +95,31 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 		}
 		mounts = append(mounts, more...)
 	}
+	cfg := api.Config{Firewall: fw, Hosts: flags.hosts, Mounts: mounts, Metrics: metrics}
+	return a.serveOn(cmd.Context(), ln, cfg, "Listening on %s\n")
+}
+
+// serveToken trims the secret: one read from a file often ends in a newline, which no header can carry.
+func serveToken() string { return strings.TrimSpace(os.Getenv("TOLLHOUSE_TOKEN")) }
+
+// serveOn announces the server's URL with a format, and serves until ctx ends.
+func (a *app) serveOn(ctx context.Context, ln net.Listener, cfg api.Config, announce string) (err error) {
 	addr := *ln.Addr().(*net.TCPAddr)
-	handler := api.New(api.Config{
-		Firewall: fw,
-		Token:    token,
-		Hosts:    flags.hosts,
-		AnyHost:  !addr.IP.IsLoopback() && len(flags.hosts) == 0,
-		Mounts:   mounts,
-		Metrics:  metrics,
-		Logger:   a.log,
-	})
+	cfg.Token, cfg.Logger, cfg.AnyHost = serveToken(), a.log, !addr.IP.IsLoopback() && len(cfg.Hosts) == 0
+	handler := api.New(cfg)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(serveHeap)
 	}
-	if err := a.printServeURL(addr); err != nil {
-		return err
-	}
-	return api.Serve(cmd.Context(), ln, handler, fw.Flush)
-}
-
-func (a *app) printServeURL(addr net.TCPAddr) error {
 	if addr.IP.IsUnspecified() {
 		addr.IP = net.IPv4(127, 0, 0, 1)
 	}
-	url := "http://" + addr.String()
-	if a.json {
-		return writeJSON(a.stdout, map[string]string{"url": url})
+	if url := "http://" + addr.String(); a.json {
+		err = writeJSON(a.stdout, map[string]string{"url": url})
+	} else {
+		_, err = fmt.Fprintf(a.stdout, announce, url)
 	}
-	_, err := fmt.Fprintln(a.stdout, "Listening on", url)
-	return err
+	if err != nil {
+		return err
+	}
+	return api.Serve(ctx, ln, handler, cfg.Firewall.Flush)
 }

@@ -1,5 +1,5 @@
 // Package overview reads the totals that a ledger keeps as it writes, so its
-// cost does not grow with the number of visits.
+// cost does not grow with the number of visits, and finds places in a journey.
 package overview
 
 import (
@@ -146,10 +146,19 @@ func (t *Totals) readChecks(tx *ledgerdb.Tx) {
 }
 
 func read(ctx context.Context, l *ledger.Ledger, fn func(*ledgerdb.Tx)) error {
-	err := ledgerdb.Behind(l).Do(ctx, ledgerdb.Plan{Limit: 30 * time.Second}, func(tx *ledgerdb.Tx) error {
-		ready, err := tx.Ready()
+	return readAny(ctx, l, func(tx *ledgerdb.Tx, ready bool) {
 		if ready {
 			fn(tx)
+		}
+	})
+}
+
+// readAny also reads a store in which Tollhouse has yet to make its tables.
+func readAny(ctx context.Context, l *ledger.Ledger, fn func(tx *ledgerdb.Tx, ready bool)) error {
+	err := ledgerdb.Behind(l).Do(ctx, ledgerdb.Plan{Limit: 30 * time.Second}, func(tx *ledgerdb.Tx) error {
+		ready, err := tx.Ready()
+		if err == nil {
+			fn(tx, ready)
 		}
 		return err
 	})
