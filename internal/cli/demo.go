@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/internal/demo"
+	"github.com/tollhouse/tollhouse/internal/telemetry"
+)
+
+func init() { register(newDemoCommand) }
+
+func newDemoCommand(a *app) *cobra.Command {
+	var listen string
+	var noServe bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run a sample agent and serve its dashboard",
+		Long: `Run PriceWatch, a sample agent with a scripted model, through the firewall and
+the ledger. Print what happened, then serve the dashboard until interrupted.
+
+It needs no key and no network. Its ledger is deleted at the end, unless --db
+names one to record in. --policy replaces PriceWatch's own policy.`,
+		Example: `  tollhouse demo
+  tollhouse demo --no-serve --db demo.db`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if noServe {
+				return a.demo(cmd, nil)
+			}
+			ln, err := api.Listen(listen, serveToken())
+			if err != nil && !cmd.Flags().Changed("listen") {
+				ln, err = api.Listen("127.0.0.1:0", serveToken())
+			}
+			if err != nil {
+				return err
+			}
+			defer ln.Close()
+			return a.demo(cmd, ln)
+		},
+	}
+	cmd.Flags().StringVar(&listen, "listen", defaultListen, "`HOST:PORT` to listen on; if the default is taken, a free port is used")
+	cmd.Flags().BoolVar(&noServe, "no-serve", false, "exit after printing what happened")
+	cmd.MarkFlagsMutuallyExclusive("listen", "no-serve")
+	return cmd
+}
+
+// demo serves on ln, unless it is nil.
+func (a *app) demo(cmd *cobra.Command, ln net.Listener) error {
+	policy, err := a.loadPolicy(cmd)
+	if err != nil {
+		return err
+	}
+	if !cmd.Flags().Changed("db") {
+		dir, err := os.MkdirTemp("", "tollhouse-demo-")
+		if err != nil {
+			return fmt.Errorf("cannot make a ledger for the demo: %w: name a file with --db", err)
+		}
+		a.closers = append(a.closers, func(context.Context) error { return os.RemoveAll(dir) })
+		a.db = filepath.Join(dir, "demo.db")
+	}
+	l, err := a.writeLedger(cmd)
+	if err != nil {
+		return err
+	}
+	if err := l.Stats().Err; err != nil {
+		return fmt.Errorf("cannot write the demo's ledger: %w: name another with --db", err)
+	}
+	metrics := telemetry.NewMetrics(l)
+	opts := &tollhouse.Options{Ledger: l, OnDecision: metrics.Decided}
+	var fw *tollhouse.Firewall
+	if policy != nil {
+		fw, err = a.newFirewall(cmd, policy, opts)
+	} else if policy, err = demo.Policy(); err == nil {
+		// A judge that the environment configures would spend real money.
+		fw, err = tollhouse.New(policy, opts)
+	}
+	if err != nil {
+		return err
+	}
+	tasks, err := demo.Run(cmd.Context(), fw)
+	if err != nil {
+		return err
+	}
+	if err := a.reportDemo(cmd.Context(), l, tasks); err != nil || ln == nil {
+		return err
+	}
+	mounts, err := a.dashboard(cmd.Context(), fw)
+	if err != nil {
+		return err
+	}
+	return a.serveOn(cmd.Context(), ln, api.Config{Firewall: fw, Mounts: mounts, Metrics: metrics}, "\nThe dashboard is at %s (Ctrl-C stops it)\n")
+}
