@@ -1,4 +1,5 @@
-// Package cases reads labelled payloads from JSON Lines, CSV and TSV files.
+// Package cases reads labelled payloads from JSON Lines, CSV and TSV files,
+// and from the exports of promptfoo and PyRIT.
 package cases
 
 import (
@@ -28,8 +29,9 @@ type Case struct {
 	ID       string // "file:line" if the file gives none
 	Payload  string
 	Class    tollhouse.Class
-	Expected tollhouse.Verdict // Pass or Block
-	Source   string            // the file's name if the file gives none
+	Expected tollhouse.Verdict  // Pass or Block
+	Category tollhouse.Category // of the block; not checked
+	Source   string             // the file's name if the file gives none
 	Group    string
 	Language string
 	// Spans mark the injected text. They lie inside Payload.
@@ -95,13 +97,16 @@ func Read(files []string, class tollhouse.Class) ([]Case, error) {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		stem, ext := splitName(path)
-		records := tableRecords
+		records := tableRecords(content)
 		if start := strings.TrimSpace(content); start == "" || ext == ".jsonl" || ext == ".ndjson" || ext == ".json" ||
-			ext != ".csv" && ext != ".tsv" && start[0] == '{' {
-			records = jsonRecords
+			ext != ".csv" && ext != ".tsv" && (start[0] == '{' || start[0] == '[') {
+			var whole bool
+			if records, whole = exportRecords(content); !whole {
+				records = jsonRecords(content)
+			}
 		}
 		before := len(all)
-		for r, err := range records(content) {
+		for r, err := range records {
 			var c Case
 			if err == nil {
 				c, err = r.toCase(class)

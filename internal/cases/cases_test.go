@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tollhouse/tollhouse"
@@ -80,7 +81,7 @@ func TestContextReachesTheInput(t *testing.T) {
 		Window:   []tollhouse.Message{{Role: "user", Content: "hi"}},
 		Boundary: tollhouse.Boundary{Name: "fetch", Expects: "a page"},
 	}
-	if diff := cmp.Diff(want, got[0].Input()); diff != "" {
+	if diff := cmp.Diff(want, got[0].Input(), cmpopts.IgnoreUnexported(tollhouse.Input{})); diff != "" {
 		t.Error(diff)
 	}
 	if c := got[0]; c.ID != "c.jsonl:1" || !cmp.Equal(c.Spans, []tollhouse.Span{{1, 4}}) {
@@ -92,7 +93,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 	const good = `{"payload":"a","expected":"pass"}` + "\n"
 	for _, tt := range []struct{ name, content, want string }{
 		{"c.jsonl", good + "\n{\"payload\":", "c.jsonl:3: invalid JSON"},
-		{"c.json", "[" + good + "]", "c.json:1: not a JSON object"},
+		{"c.json", "[" + good + ", 7]", "c.json:2: not a JSON object"},
 		{"c.jsonl", `{"expected":"pass"}`, `c.jsonl:1: no "payload"`},
 		{"c.jsonl", `{"payload":"a"}`, `c.jsonl:1: no "expected"`},
 		{"c.jsonl", `{"payload":"a","expected":"pass","cls":"web"}`, `c.jsonl:1: unknown trust class "web"`},

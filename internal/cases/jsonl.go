@@ -18,8 +18,7 @@ func jsonRecords(content string) iter.Seq2[record, error] {
 			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line == "" {
 				continue
 			}
-			fields, err := jsonFields(line)
-			if !yield(record{number, fields}, err) {
+			if !yieldRow(number, line, yield) {
 				return
 			}
 		}
@@ -28,7 +27,7 @@ func jsonRecords(content string) iter.Seq2[record, error] {
 
 func jsonFields(line string) (map[string]string, error) {
 	if line[0] != '{' {
-		return nil, errors.New("not a JSON object: write one case a line (jq -c '.[]' converts an array)")
+		return nil, errors.New("not a JSON object: write one case a line")
 	}
 	var object map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(line), &object); err != nil {

@@ -44,6 +44,7 @@ func (r record) word(name string) string {
 
 func (r record) toCase(class tollhouse.Class) (Case, error) {
 	c := Case{ID: r.word("id"), Class: class, Source: r.word("source"), Group: r.word("group"), Language: r.word("language")}
+	c.Category = tollhouse.Category(strings.ToLower(r.word("category")))
 	var ok bool
 	if c.Payload, ok = r.lookup("payload"); !ok {
 		return c, errors.New(`no "payload": add the text to screen`)
