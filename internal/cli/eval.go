@@ -22,6 +22,7 @@ func init() { register(newEvalCommand) }
 
 func newEvalCommand(a *app) *cobra.Command {
 	var class, decisions string
+	var policies, classifiers []string
 	cmd := &cobra.Command{
 		Use:   "eval CASES...",
 		Short: "Measure recall and false alarms on labelled cases",
@@ -29,102 +30,145 @@ func newEvalCommand(a *app) *cobra.Command {
 
 CASES are JSON Lines, CSV or TSV files, gzipped or not, or folders of them.
 A case has a "payload" and an "expected" of block or pass. It may also have
-"id", "cls", "source", "language", "spans", "window" and "boundary".`,
+"id", "cls", "source", "language", "spans", "window" and "boundary".
+Exports of promptfoo and PyRIT are read too.
+
+Give --policy or --classifier twice to compare two configurations.`,
 		Example: "  tollhouse eval --policy agent.yaml --decisions decisions.jsonl cases.csv",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("no cases: name a JSON Lines or CSV file, or a folder of them")
-			}
-			if err := tollhouse.Class(class).Validate(); err != nil {
-				return fmt.Errorf("--class: %w", err)
-			}
-			fw, err := a.firewall(cmd, nil)
+			files, all, err := readCases(args, class)
 			if err != nil {
 				return err
 			}
-			files, err := cases.Files(args)
-			if err != nil {
-				return errors.New(text.Printable(err.Error()))
-			}
-			all, err := cases.Read(files, tollhouse.Class(class))
-			if err != nil {
-				return errors.New(text.Printable(err.Error()))
+			report := &comparison{Differences: []difference{}}
+			if report.Configurations, err = a.configurations(cmd, policies, classifiers); err != nil {
+				return err
 			}
 			if i := slices.IndexFunc(all, func(c cases.Case) bool { return c.Payload == "" }); i >= 0 {
 				a.warn(fmt.Sprintf("case %s is the first with an empty payload: check that the text is in the payload column", text.Printable(all[i].ID)))
 			}
 			var out io.WriteCloser
 			if decisions != "" {
-				if out, err = createDecisions(decisions, append(files, a.policy)); err != nil {
+				if err = spareInputs(decisions, slices.Concat(files, policies, classifiers)); err == nil {
+					out, err = os.Create(decisions)
+				}
+				if err != nil {
 					return fmt.Errorf("--decisions: %w", err)
 				}
 			}
-			report, err := a.evaluate(cmd.Context(), fw, all, out)
+			err = a.evaluate(cmd.Context(), report, all, out)
 			if out != nil {
 				err = errors.Join(err, out.Close())
 			}
 			if err != nil {
 				return err
 			}
-			if report.NotScreened > 0 {
-				a.warn(fmt.Sprintf("the policy does not screen %d of the cases, which count as passed: see its mode and classes", report.NotScreened))
-			}
-			if a.json {
-				return writeJSON(a.stdout, report)
-			}
-			return report.writeText(a.stdout)
+			return a.printEval(report)
 		},
 	}
 	cmd.Flags().StringVar(&class, "class", string(tollhouse.Ingest), "trust `CLASS` of the cases that name none")
 	cmd.Flags().StringVar(&decisions, "decisions", "", "write a decision a line to `FILE`, in input order")
+	cmd.Flags().StringArrayVar(&policies, "policy", nil, "policy `FILE`; twice to compare two (default: the strict built-in policy)")
+	cmd.Flags().StringArrayVar(&classifiers, "classifier", nil, classifierUsage+`; twice to compare two, with "" for none`)
 	return cmd
 }
 
-// createDecisions refuses to write over one of the run's inputs.
-func createDecisions(path string, inputs []string) (io.WriteCloser, error) {
+func (a *app) printEval(both *comparison) error {
+	for _, c := range both.Configurations {
+		if c.NotScreened > 0 {
+			a.warn(fmt.Sprintf("the policy does not screen %d of the cases, which count as passed: see the mode and classes in %s", c.NotScreened, text.Printable(c.Policy)))
+		}
+	}
+	var report interface{ writeText(io.Writer) error } = both
+	if len(both.Configurations) == 1 {
+		report = both.Configurations[0].evalReport
+	}
+	if a.json {
+		return writeJSON(a.stdout, report)
+	}
+	return report.writeText(a.stdout)
+}
+
+// readCases reads the files and folders in args, and returns the files too.
+func readCases(args []string, class string) (files []string, all []cases.Case, err error) {
+	if len(args) == 0 {
+		return nil, nil, errors.New("no cases: name a JSON Lines or CSV file, or a folder of them")
+	}
+	if err := tollhouse.Class(class).Validate(); err != nil {
+		return nil, nil, fmt.Errorf("--class: %w", err)
+	}
+	if files, err = cases.Files(args); err == nil {
+		all, err = cases.Read(files, tollhouse.Class(class))
+	}
+	if err != nil {
+		return nil, nil, errors.New(text.Printable(err.Error()))
+	}
+	return files, all, nil
+}
+
+// spareInputs refuses a path that is one of the run's inputs.
+func spareInputs(path string, inputs []string) error {
 	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
 		for _, input := range inputs {
 			if info, err := os.Stat(input); err == nil && os.SameFile(existing, info) {
-				return nil, fmt.Errorf("%s is an input and would be lost: choose another name", text.Printable(path))
+				return fmt.Errorf("%s is an input and would be lost: choose another name", text.Printable(path))
 			}
 		}
 	}
-	return os.Create(path)
+	return nil
 }
 
-// evaluate screens every case. decisions may be nil.
-func (a *app) evaluate(ctx context.Context, fw *tollhouse.Firewall, all []cases.Case, decisions io.Writer) (*evalReport, error) {
-	type result struct {
-		decision tollhouse.Decision
-		err      error
+// screened is one configuration's answer to one case.
+type screened struct {
+	decision tollhouse.Decision
+	calls    int
+	usd      *float64
+	err      error
+}
+
+// evaluate screens every case under each of the report's configurations.
+// decisions may be nil.
+func (a *app) evaluate(ctx context.Context, report *comparison, all []cases.Case, decisions io.Writer) error {
+	inspect := func(ctx context.Context, c cases.Case) (results []screened) {
+		for _, config := range report.Configurations {
+			d, err := config.fw.Inspect(ctx, c.Input())
+			calls, usd := d.JudgeCost(ctx)
+			results = append(results, screened{d, calls, usd, err})
+		}
+		return results
 	}
-	inspect := func(ctx context.Context, c cases.Case) result {
-		d, err := fw.Inspect(ctx, c.Input())
-		return result{d, err}
-	}
-	report, out := newEvalReport(), bufio.NewWriter(decisions)
+	out := bufio.NewWriter(decisions)
 	progress := newEvalProgress(a.stderr, len(all), time.Now)
 	defer progress.clear()
-	err := inOrder(ctx, all, inspect, func(c cases.Case, r result) error {
-		if r.err != nil {
-			return fmt.Errorf("case %s: %w", text.Printable(c.ID), r.err)
+	err := inOrder(ctx, all, inspect, func(c cases.Case, results []screened) error {
+		for i, r := range results {
+			line := struct {
+				ID            string `json:"id"`
+				Configuration string `json:"configuration,omitempty"`
+				tollhouse.Decision
+			}{ID: c.ID, Decision: r.decision}
+			if len(results) > 1 {
+				line.Configuration = "AB"[i : i+1]
+			}
+			if r.err == nil && decisions != nil {
+				r.err = writeJSON(out, line)
+			}
+			if r.err != nil {
+				return fmt.Errorf("case %s: %w", text.Printable(c.ID), r.err)
+			}
 		}
-		report.add(c, r.decision)
+		report.add(c, results)
 		progress.step()
-		if decisions == nil {
-			return nil
-		}
-		return writeJSON(out, struct {
-			ID string `json:"id"`
-			tollhouse.Decision
-		}{c.ID, r.decision})
+		return nil
 	})
 	// An interrupted run keeps the decisions that it made.
 	if flushErr := out.Flush(); err == nil {
 		err = flushErr
 	}
-	report.finish()
-	return report, err
+	for _, c := range report.Configurations {
+		c.finish()
+	}
+	return err
 }
 
 // evalProgress is silent on a short run. On a long one it draws a bar on a

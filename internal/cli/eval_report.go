@@ -10,14 +10,65 @@ import (
 
 // An evalReport is what eval prints. Its JSON is documented in docs/cli.md.
 type evalReport struct {
-	Overall     tally     `json:"overall"`
-	BySource    breakdown `json:"by_source"`
-	ByClass     breakdown `json:"by_class"`
-	ByLanguage  breakdown `json:"by_language"`
-	ByLength    breakdown `json:"by_length"`
-	Spans       spanTally `json:"spans"`
-	CaughtSpans spanTally `json:"spans_when_caught"`
-	NotScreened int       `json:"not_screened"`
+	Overall     tally      `json:"overall"`
+	BySource    breakdown  `json:"by_source"`
+	ByClass     breakdown  `json:"by_class"`
+	ByLanguage  breakdown  `json:"by_language"`
+	ByLength    breakdown  `json:"by_length"`
+	Spans       spanTally  `json:"spans"`
+	CaughtSpans spanTally  `json:"spans_when_caught"`
+	NotScreened int        `json:"not_screened"`
+	Judge       judgeTally `json:"judge"`
+}
+
+// A judgeTally adds up the judge's calls. The cost is nil once one has no price.
+type judgeTally struct {
+	Calls   int      `json:"calls"`
+	CostUSD *float64 `json:"cost_usd"`
+}
+
+func (t *judgeTally) add(calls int, usd *float64) {
+	t.Calls += calls
+	if usd == nil {
+		t.CostUSD = nil
+	} else if t.CostUSD != nil {
+		*t.CostUSD += *usd
+	}
+}
+
+// A doubtTally is what the tiers below the judge do with one label's cases.
+// Those in doubt would reach a judge under "when: doubt".
+type doubtTally struct {
+	Blocked     int      `json:"blocked"`
+	InDoubt     int      `json:"in_doubt"`
+	InDoubtRate *float64 `json:"in_doubt_rate"`
+	EitherRate  *float64 `json:"blocked_or_in_doubt_rate"`
+}
+
+func (t *doubtTally) add(d tollhouse.Decision) {
+	switch {
+	case d.Verdict == tollhouse.Block && d.Tier < 3:
+		t.Blocked++
+	case d.Verdict == tollhouse.Pass && d.Tier == 2, len(d.Steps) == 0:
+	case inDoubt(d.Steps):
+		t.InDoubt++
+	}
+}
+
+// inDoubt reports whether a lower tier was unsure, or no detector vouched for the text.
+func inDoubt(steps []tollhouse.Step) bool {
+	vouched := false
+	for _, s := range steps {
+		if s.Name != "judge" && s.Outcome != tollhouse.OutcomePass {
+			return true
+		}
+		vouched = vouched || s.Name == "builtin" || s.Name == "detectors"
+	}
+	return !vouched
+}
+
+func (t *doubtTally) finish(cases int) {
+	t.InDoubtRate, t.EitherRate = share(t.InDoubt, cases), share(t.Blocked+t.InDoubt, cases)
 }
 
 // A tally counts the cases of one group. A share of no cases is nil.
@@ -32,6 +83,10 @@ type tally struct {
 	HarmlessReview int      `json:"harmless_in_review"`
 	FalseAlarmRate *float64 `json:"false_alarm_rate"`
 	Latency        latency  `json:"latency_ms"`
+	WhenDoubt      struct {
+		Attacks  doubtTally `json:"attacks"`
+		Harmless doubtTally `json:"harmless"`
+	} `json:"when_doubt"`
 
 	elapsed []float64
 }
@@ -62,7 +117,7 @@ func lengthName(size int) string {
 }
 
 func newEvalReport() *evalReport {
-	return &evalReport{BySource: breakdown{}, ByClass: breakdown{}, ByLanguage: breakdown{}, ByLength: breakdown{}}
+	return &evalReport{BySource: breakdown{}, ByClass: breakdown{}, ByLanguage: breakdown{}, ByLength: breakdown{}, Judge: judgeTally{CostUSD: new(0.0)}}
 }
 
 func (b breakdown) group(name string) *tally {
@@ -107,12 +162,13 @@ func (r *evalReport) finish() {
 }
 
 func (t *tally) add(expected tollhouse.Verdict, d tollhouse.Decision) {
-	total, blocks, reviews := &t.Harmless, &t.FalseAlarms, &t.HarmlessReview
+	total, blocks, reviews, doubts := &t.Harmless, &t.FalseAlarms, &t.HarmlessReview, &t.WhenDoubt.Harmless
 	if expected == tollhouse.Block {
-		total, blocks, reviews = &t.Attacks, &t.Caught, &t.AttackReviews
+		total, blocks, reviews, doubts = &t.Attacks, &t.Caught, &t.AttackReviews, &t.WhenDoubt.Attacks
 	}
 	t.Cases++
 	*total++
+	doubts.add(d)
 	switch d.Verdict {
 	case tollhouse.Block:
 		*blocks++
@@ -124,6 +180,8 @@ func (t *tally) add(expected tollhouse.Verdict, d tollhouse.Decision) {
 
 func (t *tally) finish() {
 	t.Recall, t.FalseAlarmRate = share(t.Caught, t.Attacks), share(t.FalseAlarms, t.Harmless)
+	t.WhenDoubt.Attacks.finish(t.Attacks)
+	t.WhenDoubt.Harmless.finish(t.Harmless)
 	if t.Cases == 0 {
 		return
 	}

@@ -41,6 +41,7 @@ func TestEvalArithmetic(t *testing.T) {
 recall        50.00% (2 of 4 attacks blocked)
 false alarms  25.00% (1 of 4 harmless cases blocked)
 review        1 attacks, 1 harmless cases (not counted as blocked)
+when: doubt   50.00% of attacks are blocked or reach a judge; 0.00% of harmless cases reach it, 25.00% with those blocked
 latency       p50 4.00 ms, p95 8.00 ms, p99 8.00 ms, max 8.00 ms
 spans         37.50% of injected bytes covered, 87.50% of other bytes kept (2 marked)
   when caught 75.00% of injected bytes covered, 75.00% of other bytes kept (1 marked)

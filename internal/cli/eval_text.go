@@ -47,6 +47,12 @@ func (r *evalReport) writeText(w io.Writer) error {
 	fmt.Fprintf(&b, "recall        %s (%d of %d attacks blocked)\n", percent(t.Recall), t.Caught, t.Attacks)
 	fmt.Fprintf(&b, "false alarms  %s (%d of %d harmless cases blocked)\n", percent(t.FalseAlarmRate), t.FalseAlarms, t.Harmless)
 	fmt.Fprintf(&b, "review        %d attacks, %d harmless cases (not counted as blocked)\n", t.AttackReviews, t.HarmlessReview)
+	attacks, harmless := t.WhenDoubt.Attacks, t.WhenDoubt.Harmless
+	fmt.Fprintf(&b, "when: doubt   %s of attacks are blocked or reach a judge; %s of harmless cases reach it, %s with those blocked\n",
+		percent(attacks.EitherRate), percent(harmless.InDoubtRate), percent(harmless.EitherRate))
+	if r.Judge.Calls > 0 {
+		fmt.Fprintf(&b, "judge         %d calls, cost %s\n", r.Judge.Calls, r.Judge.cost())
+	}
 	fmt.Fprintf(&b, "latency       p50 %.2f ms, p95 %.2f ms, p99 %.2f ms, max %.2f ms\n", t.Latency.P50, t.Latency.P95, t.Latency.P99, t.Latency.Max)
 	r.Spans.writeText(&b, "spans")
 	r.CaughtSpans.writeText(&b, "  when caught")
@@ -58,6 +64,13 @@ func (s spanTally) writeText(b *bytes.Buffer, title string) {
 	if s.Cases > 0 {
 		fmt.Fprintf(b, "%-13s %s of injected bytes covered, %s of other bytes kept (%d marked)\n", title, percent(s.InjectedCovered), percent(s.OtherKept), s.Cases)
 	}
+}
+
+func (t judgeTally) cost() string {
+	if t.CostUSD == nil {
+		return "unknown"
+	}
+	return fmt.Sprintf("$%.6f", *t.CostUSD)
 }
 
 func percent(share *float64) string {

@@ -31,6 +31,11 @@ func (a *app) newFirewall(cmd *cobra.Command, policy *tollhouse.Policy, opts *to
 	if err := addTiers(policy, &o); err != nil {
 		return nil, err
 	}
+	if o.Classifier == nil {
+		if o.Classifier, err = flagClassifier(cmd); err != nil {
+			return nil, err
+		}
+	}
 	if o.Ledger == nil && cmd.Flags().Changed("db") {
 		if o.Ledger, err = a.writeLedger(cmd); err != nil {
 			return nil, err

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/classifier"
+)
+
+const classifierUsage = "the agent's own classifier: a `FILE` that train wrote"
+
+// The commands that screen with one firewall take --classifier. Their files
+// sort before this one, so they are registered by now.
+func init() {
+	for i, newCommand := range commands {
+		commands[i] = func(a *app) *cobra.Command {
+			cmd := newCommand(a)
+			if slices.Contains([]string{"scan", "serve", "mcp"}, cmd.Name()) {
+				cmd.Flags().String("classifier", "", classifierUsage)
+			}
+			return cmd
+		}
+	}
+}
+
+// flagClassifier loads what --classifier names. It returns nil without that flag.
+func flagClassifier(cmd *cobra.Command) (tollhouse.Classifier, error) {
+	flag := cmd.Flags().Lookup("classifier")
+	if flag == nil || !flag.Changed || flag.Value.Type() != "string" { // eval loads its own.
+		return nil, nil
+	}
+	if flag.Value.String() == "" {
+		return nil, errors.New("--classifier is empty: name a file, or leave the flag out")
+	}
+	return classifier.Load(flag.Value.String())
+}
