@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -60,12 +61,54 @@ func (c classifier) Classify(ctx context.Context, q tollhouse.Question) (tollhou
 	return vote, err
 }
 
+type pythonDetector struct {
+	python
+	name string
+}
+
+func (d pythonDetector) Score(ctx context.Context, q tollhouse.Question) (score float64, err error) {
+	err = d.ask(ctx, "detect", map[string]any{"name": d.name, "question": api.NewQuestion(q)}, &score)
+	return score, err
+}
+
+// A prompt is a [tollhouse.JudgePrompt] as it is sent.
+type prompt struct {
+	System    string `json:"system"`
+	User      string `json:"user"`
+	MaxTokens int    `json:"max_tokens"`
+}
+
+// A streamer is a judge's model in Python. It is asked for one piece at a
+// time, so that it stops when the judge stops listening.
+type streamer struct{ python }
+
+func (s streamer) Stream(ctx context.Context, p tollhouse.JudgePrompt, emit func(string)) (tollhouse.JudgeUsage, error) {
+	id := rand.Text()
+	for args := (map[string]any{"id": id, "prompt": prompt(p)}); ; args = map[string]any{"id": id} {
+		var next struct {
+			Text          string
+			Done, Refused bool
+		}
+		switch err := s.ask(ctx, "stream", args, &next); {
+		case err != nil:
+			go func() { _ = s.ask(context.Background(), "stream_end", id, new(any)) }() // It may have ended already.
+			return tollhouse.JudgeUsage{}, err
+		case next.Refused:
+			return tollhouse.JudgeUsage{}, &tollhouse.JudgeError{Message: "the streamer's provider refused", Refused: true}
+		case next.Done:
+			return tollhouse.JudgeUsage{}, nil
+		}
+		emit(next.Text)
+	}
+}
+
 // announceLate hands Python the verdicts that no answer carried: those of log
 // mode. It holds up the lane meanwhile, so that order is kept and a flush
 // covers on_decision too.
 func (p python) announceLate(d tollhouse.Decision) {
 	if d.ModeApplied == tollhouse.ModeLog {
+		d.Explanation = d.WaitExplanation(context.Background())
 		// Python logs its own failures, and has no use for news of its absence.
-		_ = p.ask(context.Background(), "decision", d, new(any))
+		_ = p.ask(context.Background(), "decision", answer{Decision: d, Letter: d.JudgeLetter()}, new(any))
 	}
 }

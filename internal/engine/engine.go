@@ -33,10 +33,11 @@ type Config struct {
 }
 
 type engine struct {
-	link    *link
-	log     *slog.Logger
-	handles handles
-	ledgers ledgers
+	link         *link
+	log          *slog.Logger
+	handles      handles
+	ledgers      ledgers
+	explanations explanations
 }
 
 // Run serves until ctx ends or the parent goes, then finishes what is pending.
@@ -44,6 +45,7 @@ type engine struct {
 func Run(ctx context.Context, cfg Config) error {
 	e := &engine{link: newLink(cfg.Out), ledgers: ledgers{open: cfg.OpenLedger, byAddress: map[string]*sharedLedger{}}}
 	e.log = slog.New(e.link.logHandler())
+	e.explanations = newExplanations()
 
 	token := rand.Text()
 	ln, err := api.Listen("127.0.0.1:0", token)
@@ -71,6 +73,10 @@ func Run(ctx context.Context, cfg Config) error {
 	routes := api.New(api.Config{Token: token, Logger: e.log, Mounts: []api.Mount{
 		{Pattern: "PUT /engine/handles/{id}", Handler: http.HandlerFunc(e.putHandle)},
 		{Pattern: "DELETE /engine/handles/{id}", Handler: http.HandlerFunc(e.deleteHandle)},
+		{Pattern: "POST /engine/inspect", Handler: http.HandlerFunc(e.inspect)},
+		{Pattern: "POST /engine/explanations/{ticket}", Handler: http.HandlerFunc(e.explain)},
+		{Pattern: "POST /engine/ping", Handler: http.HandlerFunc(e.ping)},
+		{Pattern: "POST /engine/detect", Handler: http.HandlerFunc(e.detect)},
 	}})
 	return api.Serve(ctx, ln, e.withHandle(routes), e.releaseAll)
 }

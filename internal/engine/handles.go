@@ -28,9 +28,7 @@ type spec struct {
 	MaxConversations int    `json:"max_conversations"`
 	// Background asks for the "decision" callback in log mode.
 	Background bool `json:"background"`
-	Classifier *struct {
-		SupportsClass bool `json:"supports_class"`
-	} `json:"classifier"`
+	tiers
 }
 
 // A handle stands for one Python firewall, adapter or recorder.
@@ -84,7 +82,7 @@ func (e *engine) putHandle(w http.ResponseWriter, r *http.Request) {
 		h, err = e.open(r.Context(), id, policy, s)
 	}
 	if err != nil {
-		api.WriteError(w, http.StatusBadRequest, "invalid_request", err.Error())
+		refuse(w, err)
 		return
 	}
 	e.retireLater(e.handles.swap(id, h))
@@ -94,8 +92,8 @@ func (e *engine) putHandle(w http.ResponseWriter, r *http.Request) {
 func (e *engine) open(ctx context.Context, id string, policy *tollhouse.Policy, s spec) (*handle, error) {
 	py := python{link: e.link, handle: id, timeout: cmp.Or(seconds(policy.Settings.Timeout), defaultTimeout)}
 	opts := &tollhouse.Options{MaxConversations: s.MaxConversations, Logger: e.log}
-	if s.Classifier != nil {
-		opts.Classifier = classifier{py, s.Classifier.SupportsClass}
+	if err := s.addTo(opts, policy, py); err != nil {
+		return nil, err
 	}
 	if s.Background {
 		opts.OnDecision = py.announceLate

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import EngineError
 from .config import load_config
+from .detectors import AttackDetector, AttackDetectorEnsemble
 from .firewall import Firewall
 from .guard import Decision, Guard
+from .hbfw import HBFW, load_hbfw, load_model_class, save_hbfw
+from .llm import Provider, ProviderIntegration, ProviderName, get_llm_pinger, get_llm_streamer
 from .models import CLASSES, VERDICT_MAP, AgentConfig, Category, EvalResult, Turn, Verdict
 from .session import Session
 
@@ -23,20 +26,31 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CLASSES",
+    "HBFW",
     "VERDICT_MAP",
     "AgentConfig",
+    "AttackDetector",
+    "AttackDetectorEnsemble",
     "Category",
     "Decision",
     "EngineError",
     "EvalResult",
     "Firewall",
     "Guard",
+    "Provider",
+    "ProviderIntegration",
+    "ProviderName",
     "Session",
     "TransitionRecorder",
     "Turn",
     "Verdict",
+    "get_llm_pinger",
+    "get_llm_streamer",
     "load_config",
+    "load_hbfw",
+    "load_model_class",
     "read_transitions",
+    "save_hbfw",
 ]
 
 _LAZY = {"TransitionRecorder": ".recorder", "read_transitions": ".recorder"}

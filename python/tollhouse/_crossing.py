@@ -31,8 +31,10 @@ class Crossing:
     visit: str = ""
     agent_prompt: str = ""
     timeout: float | None = None
-    #: The caller's context variables, for the user's classifier.
+    #: The caller's context variables, for the user's classifier, detectors and streamer.
     context: Context | None = None
+    #: The handle that is screening it.
+    handle: object = None
     #: What the user's classifier raised.
     error: BaseException | None = None
     body: dict[str, Any] = field(init=False)
@@ -75,10 +77,12 @@ class Crossing:
                 explanation=answer["explanation"],
                 latency_ms=answer["elapsed_ms"],
                 prompt=self.payload,
+                raw_letter=answer.get("letter", ""),
                 tier=answer["tier"],
                 attack_probability=answer["probabilities"].get("attack", 0.0),
                 session=session,
             )
+            result._ticket = answer.get("ticket", "")
         return Decision(
             verdict=verdict,
             category=category,

@@ -1,6 +1,7 @@
 """The engine as the rest of the package sees it: handles, on a private engine or a shared one."""
 
 import atexit
+import contextlib
 import itertools
 import os
 import re
@@ -19,6 +20,7 @@ from ._workers import after_fork, off_loop
 Callback = Callable[[Any, str], object]
 
 TIMEOUT = 30.0
+_DAY = 86_400
 _RETRY_START_SECONDS = 1.0
 _EXIT_FLUSH_SECONDS = 5.0
 
@@ -128,10 +130,12 @@ class Handle:
         self,
         spec: Mapping[str, Any] | None = None,
         callbacks: Mapping[str, Callback] | None = None,
+        *,
+        private: bool = False,
     ) -> None:
         self.spec = spec
         self.callbacks = dict(callbacks or {})
-        self.shared = engines.shared()
+        self.shared = None if private else engines.shared()
         if self.shared and spec and spec.get("ledger"):
             raise ValueError(
                 "a ledger was given, but TOLLHOUSE_URL is set and that server's own ledger holds: "
@@ -214,6 +218,17 @@ class Handle:
             process, self._known_to = self._known_to, None
             if process and not process.ended.is_set():
                 process.client.request("DELETE", f"/engine/handles/{self.name}", b"", {}, TIMEOUT)
+
+
+def late_explanation(ticket: str, timeout: float | None) -> str | None:
+    """Wait for a judge's words. They are lost with the engine that heard them."""
+    seconds = _DAY if timeout is None else min(max(timeout, 0), _DAY)
+    with contextlib.suppress(EngineError):
+        if process := engines.process:
+            path, body = f"/engine/explanations/{ticket}", encode({"timeout": seconds})
+            words: str | None = process.client.request("POST", path, body, {}, TIMEOUT + seconds)
+            return words
+    return None
 
 
 def checked(request: Callable[[], Any]) -> Any:

@@ -14,10 +14,13 @@ from ._crossing import Crossing
 from ._engine import Handle, ledger_address
 from ._errors import log
 from ._messages import Messages
-from ._screener import Classifier, Screener
+from ._screener import Screener
+from ._tiers import Tiers, load_model
 from ._workers import off_loop
 from .config import dump, from_policy, load_config, to_policy
+from .detectors import AttackDetector, AttackDetectorEnsemble
 from .guard import Decision, Guard
+from .llm import Provider, get_llm_streamer
 from .metrics import Metrics
 from .models import CLASSES, AgentConfig, EvalResult, Turn
 from .session import Session, SessionToken
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from .integrations.langchain import TollhouseMiddleware
     from .integrations.pydantic_ai import TollhouseCapability
 
-__all__ = ["Firewall"]
+__all__ = ["AttackDetector", "AttackDetectorEnsemble", "Firewall"]
 
 # Each framework's adapter, and the package that it needs.
 _ADAPTERS = {
@@ -60,13 +63,13 @@ class Firewall:
         fail: str | None = None,
         on_decision: Callable[[Decision], object] | None = None,
         withheld_template: str | None = None,
-        on_refusal: str = "block",
+        on_refusal: str | None = None,
         ledger: str | os.PathLike[str] | None = None,
+        _from_environment: bool = False,
     ) -> None:
-        _refuse_unsupported(streamer=streamer, ensemble=ensemble)
         if not isinstance(config, AgentConfig | None):
             raise TypeError("config is not an AgentConfig: for a file, use Firewall.from_config")
-        if on_refusal not in ("block", "review"):
+        if on_refusal not in (None, "block", "review"):
             raise ValueError(f"on_refusal is {on_refusal!r}: use block or review")
         if on_decision is not None and not callable(on_decision):
             raise ValueError("on_decision cannot be called: give a function of one Decision")
@@ -76,11 +79,10 @@ class Firewall:
         given = zip(_SETTINGS, (classes, mode, by_class, fail, withheld_template), strict=True)
 
         self.metrics = Metrics()
-        self._classifier = None if scope_classifier is None else Classifier(scope_classifier)
+        self._tiers = Tiers(streamer, ensemble, scope_classifier, on_refusal)
+        self._from_environment = _from_environment
         self._spec: dict[str, Any] = {"ledger": ledger_address(ledger)}
-        if self._classifier:
-            self._spec["classifier"] = {"supports_class": self._classifier.supports_class}
-        self._screener = Screener(self._spec, self._classifier)
+        self._screener = Screener(self._spec, self._tiers)
         self._adapter_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
         settings = {key: value for key, value in given if value is not None}
         self._apply(config or AgentConfig(), settings, on_decision)
@@ -89,31 +91,44 @@ class Firewall:
     def from_config(
         cls,
         config_path: str | os.PathLike[str],
-        provider: Any = None,
+        provider: Provider | Mapping[str, Any] | None = None,
         model_path: str | os.PathLike[str] | None = None,
         detector_script: str | os.PathLike[str] | None = None,
         attack_detectors: Sequence[Mapping[str, Any]] | None = None,
-        consensus: int = 1,
+        consensus: int | None = None,
         classes: Iterable[str] | None = None,
         mode: str | None = None,
         mode_by_class: Mapping[str, str] | None = None,
         fail: str | None = None,
         on_decision: Callable[[Decision], object] | None = None,
         withheld_template: str | None = None,
-        on_refusal: str = "block",
+        on_refusal: str | None = None,
         *,
         scope_classifier: Any = None,
         ledger: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Make a firewall from a policy file. `ledger` is a SQLite path or a postgres:// URL."""
-        _refuse_unsupported(
-            provider=provider,
-            model_path=model_path,
-            detector_script=detector_script,
-            attack_detectors=attack_detectors or None,
-        )
+        """Make a firewall from a policy file, and the judge that the environment names, if any.
+
+        `model_path` is a file from `tollhouse train`, or a .hbfw with its `detector_script`.
+        `ledger` is a SQLite path or a postgres:// URL.
+        """
+        config = load_config(config_path)
+        if model_path is not None:
+            if scope_classifier is not None:
+                raise ValueError("model_path and scope_classifier are both tier 2: give one")
+            scope_classifier = load_model(model_path, detector_script)
+        elif detector_script is not None:
+            raise ValueError("detector_script has no weights: give its .hbfw file as model_path")
+        ensemble = None
+        if attack_detectors:
+            votes = 1 if consensus is None else consensus
+            ensemble = AttackDetectorEnsemble(attack_detectors, votes)
+        elif consensus is not None:
+            config.extra["consensus"] = consensus
         return cls(
-            load_config(config_path),
+            config,
+            streamer=None if provider is None else get_llm_streamer(provider),
+            ensemble=ensemble,
             scope_classifier=scope_classifier,
             classes=classes,
             mode=mode,
@@ -123,6 +138,7 @@ class Firewall:
             withheld_template=withheld_template,
             on_refusal=on_refusal,
             ledger=ledger,
+            _from_environment=True,
         )
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -134,7 +150,7 @@ class Firewall:
         kept["withheld_template"] = kept["withheld_template"] or ""
         self._apply(load_config(config_path), kept, self.guard.on_decision)
         for handle in list(self._adapter_handles):
-            handle.define({**(handle.spec or {}), "policy": self._spec["policy"]})
+            handle.define({**(handle.spec or {}), **self._spec})
 
     def _apply(
         self,
@@ -145,9 +161,11 @@ class Firewall:
         handle = self._screener.handle
         if handle.shared:
             policy = _shared.agree(handle, config, settings)
+            self._tiers.check_shared(policy)
             config, self._reporter = from_policy(policy), self._screener
         else:
-            spec = self._spec | {"policy": dump(to_policy(config, settings))}
+            spec = self._spec | {"policy": dump(wanted := to_policy(config, settings))}
+            spec |= self._tiers.spec(wanted, from_environment=self._from_environment)
             answer = handle.define(spec)
             for warning in answer["warnings"] or ():
                 log.warning("%s", warning)
@@ -156,7 +174,7 @@ class Firewall:
             mode = "passthrough" if config.mode == "passthrough" else "log"
             report = to_policy(config, {"classes": CLASSES, "mode": mode, "mode_by_class": {}})
             report_spec = spec | {"policy": dump(report), "ledger": ""}
-            self._reporter = Screener(report_spec, self._classifier)
+            self._reporter = Screener(report_spec, self._tiers)
         in_force = {k: v for k, v in policy.get("settings", {}).items() if k in _SETTINGS}
         self.config, self._policy = config, from_policy(policy)
         self.guard = Guard(**in_force, on_decision=on_decision)
@@ -259,7 +277,7 @@ class Firewall:
         return decision
 
     def _adapter_screener(self, **spec: object) -> Screener:
-        screener = Screener(self._spec | spec, self._classifier)
+        screener = Screener(self._spec | spec, self._tiers)
         if not screener.handle.shared:
             self._adapter_handles.add(screener.handle)
         return screener
@@ -281,12 +299,3 @@ def _crossing(
     return Crossing(
         text, cls, earlier, boundary, carried, agent_prompt=agent_prompt, timeout=timeout
     )
-
-
-def _refuse_unsupported(**options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise NotImplementedError(
-                f"{name}= is not supported by this version: leave it out to screen with the "
-                "built-in detector, or pass a scope_classifier"
-            )

@@ -40,8 +40,8 @@ class Decision:
     steps: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     def wait_explanation(self, timeout: float | None = None) -> str:
-        """Return the explanation, which arrives with the verdict."""
-        return self.explanation
+        """Return the explanation. A judge's words follow its verdict, so wait for them."""
+        return self.result.wait_explanation(timeout) if self.result else self.explanation
 
 
 class Guard:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+from ._engine import late_explanation
+
 if TYPE_CHECKING:
     from .session import Session
 
@@ -65,6 +67,7 @@ class EvalResult:
     tier: int = 0
     attack_probability: float = 0.0
     session: Session | None = None
+    _ticket = ""  # no field: it fetches a judge's explanation
 
     @property
     def blocked(self) -> bool:
@@ -75,7 +78,9 @@ class EvalResult:
         return self.verdict == Verdict.PASS
 
     def wait_explanation(self, timeout: float | None = None) -> str:
-        """Return the explanation, which arrives with the verdict."""
+        """Return the explanation. A judge's words follow its verdict, so wait for them."""
+        if self._ticket:
+            self.explanation = late_explanation(self._ticket, timeout) or self.explanation
         return self.explanation
 
 
