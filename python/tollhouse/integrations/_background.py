@@ -95,6 +95,8 @@ class Background(ABC):
 
     def __init__(self, firewall: Firewall, screener: Screener) -> None:
         self.firewall, self._screener = firewall, screener
+        #: The conversations that read something which action rules never heard of.
+        self.unheard: set[str] = set()
 
     @abstractmethod
     def submit(self, crossing: Crossing) -> dict[str, Any]:
@@ -109,9 +111,13 @@ class Background(ABC):
             raise RuntimeError("flush() in on_decision would wait for itself: call it elsewhere")
         return _await_all([each for each in _waiting.all() if each.owner is self], timeout)
 
-    def _answer(self, crossing: Crossing, **fields: object) -> tuple[dict[str, Any], bool]:
-        firewall = self.firewall
-        return self._screener.answer(crossing, firewall.guard, firewall._policy.timeout, **fields)
+    def answer(self, crossing: Crossing, **fields: object) -> tuple[dict[str, Any], bool]:
+        """Ask the engine now. Return the answer, and whether the engine gave it."""
+        guard, policy = self.firewall.guard, self.firewall._policy
+        answer, heard = self._screener.answer(crossing, guard, policy.timeout, **fields)
+        if not heard and policy.extra.get("actions"):
+            self.unheard.add(crossing.conversation_id)
+        return answer, heard
 
 
 class EngineLanes(Background):
@@ -128,7 +134,7 @@ class EngineLanes(Background):
         try:
             with contextlib.suppress(EngineError):
                 process = engines.private()
-            answer, heard = self._answer(crossing, background=True, boundary=boundary)
+            answer, heard = self.answer(crossing, background=True, boundary=boundary)
         except BaseException:
             pending.drop()
             raise
@@ -186,7 +192,7 @@ class ClientLanes(Background):
                     return
 
     def _verdict(self, crossing: Crossing, **fields: object) -> dict[str, Any]:
-        return self._answer(crossing, **fields)[0]
+        return self.answer(crossing, **fields)[0]
 
     def settle(self, conversation_id: str) -> None:
         with _waiting.lock:

@@ -1,5 +1,6 @@
 """What every adapter shares, so that each only translates its framework's objects."""
 
+import contextlib
 import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
@@ -11,6 +12,7 @@ from .._errors import Refused, log
 from .._workers import off_loop
 from ..firewall import Firewall
 from ..guard import Decision
+from ..tool_schemas import tool_schemas
 from ._background import ClientLanes, EngineLanes
 
 
@@ -48,7 +50,9 @@ class Adapter:
         )
         lanes = ClientLanes if self._handle.shared else EngineLanes
         self._background = lanes(firewall, self._screener)
-        self._described = [self._describe_tool(tool) for tool in tools or ()]
+        tools = list(tools or ())
+        self._described = [self._describe_tool(tool) for tool in tools]
+        self._parameters = _parameter_names(tools)
         self._inventory_of: tuple[object, dict[str, Any]] = None, {}
         for warning in self._inventory()["warnings"]:
             log.warning("%s", warning)
@@ -112,6 +116,7 @@ class Adapter:
                 "request_hook": self._request_hook,
                 "tool_hook": self._tool_hook,
                 "tools": [{"name": name, "description": text} for name, text in self._described],
+                "parameters": self._parameters,
             }
             inventory = checked(lambda: self._handle.request("POST", "/v1/inventory", body))
             self._inventory_of = policy, inventory
@@ -207,9 +212,19 @@ class Adapter:
         firewall = self.firewall
         if firewall.guard.mode_for(crossing.cls) == "log" and not self._log_blocking:
             return crossing.decision(self._background.submit(crossing))
-        answer, _ = self._screener.answer(crossing, firewall.guard, firewall._policy.timeout)
+        answer, _ = self._background.answer(crossing)
         return firewall._announce(crossing.decision(answer))
 
     async def _ascreen(self, crossing: Crossing) -> Decision:
         """`_screen`, off the event loop."""
         return await off_loop(lambda: self._screen(crossing))
+
+
+def _parameter_names(tools: Iterable[Any]) -> dict[str, list[str]]:
+    names = {}
+    for tool in tools:
+        # They only sharpen the inventory's warnings, and a bare name has none.
+        with contextlib.suppress(Exception):
+            for schema in tool_schemas(tool):
+                names[schema["name"]] = list(schema["parameters"].get("properties", ()))
+    return names

@@ -86,7 +86,8 @@ class Suspects:
         self, piece: Piece, future: Future[bool], on_block: Callable[[], object] | None
     ) -> None:
         firewall = self._firewall
-        boundary = {"name": piece.tool, "kind": "tools", "expects": "a tool's own description"}
+        expects = "a tool's own description" if piece.tool else "an assistant's reply"
+        boundary = {"name": piece.tool or "message history", "expects": expects}
         try:
             crossing = Crossing(piece.reading.text, "ingest", boundary=boundary)
             answer, heard = firewall._reporter.answer(crossing, Guard(), firewall._policy.timeout)

@@ -1,6 +1,7 @@
 """An agent's model and tool calls, as visits and charges in the ledger."""
 
 import math
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,26 +9,13 @@ from .._client import segment, utf8
 from .._engine import Handle
 from .._errors import EngineError, log
 from .._visit import Visit
+from ..recorder import BudgetExceeded
 from ._pieces import Reading
 
 #: Reserved for an answer when the model's settings give no limit.
 _OUTPUT_TOKENS = 4096
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_FILE = 1600
-
-
-class BudgetExceeded(RuntimeError):
-    """The policy's budget refused a model call, which was not made.
-
-    `code` is "over_budget", "unpriced" or "unavailable".
-    """
-
-    def __init__(self, reason: str, code: str, thread_id: str) -> None:
-        super().__init__(reason, code, thread_id)
-        self.reason, self.code, self.thread_id = reason, code, thread_id
-
-    def __str__(self) -> str:
-        return self.reason
 
 
 class Journey:
@@ -41,7 +29,7 @@ class Journey:
     ) -> None:
         self._inside, self._own = inside, own
         self.thread_id = inside.thread_id if inside else conversation_id
-        self._ledger = own if has_ledger else inside and inside.handle
+        self._ledger = own if has_ledger else inside.handle if inside else None
         #: Whether this run's calls are the task's visits.
         self.leads = has_ledger and not (inside and inside.handle)
 
@@ -63,7 +51,7 @@ class Journey:
             self._send("POST", "exits", {"key": key, "status": status, "note": note})
 
     def close(self, status: str, note: str = "") -> None:
-        if self.leads and not self._inside:
+        if self.leads:
             self._send("POST", "close", {"status": status, "note": note})
 
     def reserve(
@@ -82,9 +70,9 @@ class Journey:
             grant = self._own.request("POST", self._path("reservations"), estimate)
         except EngineError as error:
             reason = f"the budget could not be checked, so the model was not called: {error}"
-            raise BudgetExceeded(reason, "unavailable", self.thread_id) from error
+            raise BudgetExceeded(reason) from error
         if not grant["granted"]:
-            raise BudgetExceeded(grant["reason"], grant["code"], self.thread_id)
+            raise BudgetExceeded(grant["reason"])
         return str(grant["id"])
 
     def release(self, reservation: str) -> None:
@@ -100,7 +88,8 @@ class Journey:
         response_id: str,
         reservation: str,
     ) -> None:
-        charge = {"provider": provider, "model": model, "usage": usage, "id": response_id}
+        charge_id = response_id or uuid.uuid4().hex  # so that sending it twice is safe
+        charge = {"provider": provider, "model": model, "usage": usage, "id": charge_id}
         self._send(
             "POST", "charges", charge | {"key": self.visit(key).key, "reservation": reservation}
         )

@@ -5,20 +5,23 @@ All of it blocks. An async adapter calls it off the event loop.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from .._client import utf8
 from .._crossing import Crossing
-from .._errors import log
+from .._errors import EngineError, log
 from .._visit import Visit, current_visit
+from ._actions import Authorization, Rules
 from ._definitions import Definition
 from ._journey import Journey
-from ._pieces import Piece, Replacement
+from ._pieces import Piece, Reading, Replacement
 
 if TYPE_CHECKING:
     from ._agent import AgentAdapter
@@ -35,6 +38,8 @@ class Memory:
 
     #: The pieces that were screened, by digest, and what replaces each.
     screened: dict[str, Replacement | None] = field(default_factory=dict)
+    #: The approval ids of the calls that wait for a person, by the call's id.
+    approvals: dict[str, str] = field(default_factory=dict)
     #: The keys of the visits that are open.
     open: set[str] = field(default_factory=set)
     #: The error that will end the task once no visit is open.
@@ -52,6 +57,9 @@ class Run:
         self.delegated = delegated or _calling.get() is not None
         inside = current_visit.get() or _calling.get()
         self.journey = Journey(conversation_id, inside, adapter._handle, adapter._has_ledger)
+        self.rules = Rules(adapter, conversation_id)
+        self._recognised = False
+        self._warned: set[str] = set()
 
     @property
     def budgeted(self) -> bool:
@@ -70,7 +78,10 @@ class Run:
         self, piece: Piece, earlier: Iterable[Piece], key: str, *, start_run: bool
     ) -> Replacement | None:
         """Screen the user's words. `earlier` comes newest first, here and below."""
-        return self._screen(piece, self._as_request(piece, earlier, key, start_run=start_run))
+        crossing = self._as_request(piece, earlier, key, start_run=start_run)
+        if self.memory.screened:
+            self.rules.resume()
+        return self._screen(piece, _unvouched(crossing) if self.delegated else crossing)
 
     def result(self, piece: Piece, earlier: Iterable[Piece], key: str) -> Replacement | None:
         """Screen what a tool has just returned."""
@@ -91,13 +102,24 @@ class Run:
             return self.memory.screened[digest]
         if piece.role == "assistant" and not supplied:
             return None
+        if supplied and self._on_record(piece):
+            return self.memory.screened.setdefault(digest, None)
         hook = self._check_hook
         if piece.role == "user" and not piece.outside:
             crossing = self._as_request(piece, earlier, key, start_run=False, hook=hook)
         else:
             name = piece.tool or ("message history" if supplied else "added message")
             crossing = self._as_result(piece, earlier, key, name, hook)
-        return self._screen(piece, crossing)
+        vouched = piece.role == "tool" and not supplied
+        return self._screen(piece, crossing if vouched else _unvouched(crossing))
+
+    def authorize(
+        self, tool: str, args: object, call_id: str, key: str, approval: str, can_ask: bool
+    ) -> Authorization:
+        visit = self.journey.visit(key)
+        decision = self.rules.authorize(tool, args, call_id, visit, approval, can_ask)
+        self.clear(Piece("tool", Reading([decision.replacement]), call_id=call_id))
+        return decision
 
     def clear(self, piece: Piece, text: str | None = None) -> None:
         """Note a text as our own or the model's, which needs no screening."""
@@ -119,7 +141,12 @@ class Run:
         def readable(tool: Definition) -> Definition | None:
             if not blocked(tool):
                 return tool
-            return None if blocked(bare := tool.bare()) else bare
+            kept = None if blocked(bare := tool.bare()) else bare
+            if tool.name not in self._warned:
+                self._warned.add(tool.name)
+                what = "the description of the tool" if kept else "the tool"
+                log.warning("%s %.100r was flagged, and is kept from the model", what, tool.name)
+            return kept
 
         if not background:
             for tool in tools:  # side by side, since a judge takes its time
@@ -136,6 +163,30 @@ class Run:
         if key in self.memory.open:
             self.memory.open.discard(key)
             self.journey.exit(key, status, note)
+
+    @cached_property
+    def _passed_before(self) -> set[tuple[str, str]]:
+        """The class and hash of what the stored session shows to have passed."""
+        try:
+            session = self.adapter._has_ledger and self.adapter.session(self.conversation_id)
+        except EngineError:
+            return set()
+        recent = session["recent"] if session else ()
+        return {(entry["cls"], entry["h"]) for entry in recent if entry["v"] == "pass"}
+
+    def _on_record(self, piece: Piece) -> bool:
+        """Whether another process screened this piece of the history, before a restart."""
+        guard = self.adapter.firewall.guard
+        if piece.role == "assistant":
+            # No record is kept of replies, so one costs a look and counts only if it is blocked.
+            seen = self._recognised and guard.mode_for("ingest") == "block"
+            return seen and not self.adapter._suspects.look(piece).result()
+        cls = self.adapter.firewall._policy.class_of(piece.tool)
+        cls = "request" if piece.role == "user" and not piece.outside else cls
+        digest = hashlib.sha256(utf8(piece.reading.text)).hexdigest()[:16]
+        found = (cls, digest) in self._passed_before
+        self._recognised |= found
+        return found
 
     def _as_request(
         self, piece: Piece, earlier: Iterable[Piece], key: str, *, start_run: bool, hook: str = ""
@@ -171,7 +222,7 @@ class Run:
         )
 
     def _window(self, earlier: Iterable[Piece]) -> list[tuple[str, str]]:
-        texts = ((piece.role, self._as_read(piece)) for piece in earlier)
+        texts = ((str(piece.role), self._as_read(piece)) for piece in earlier)
         return list(islice((t for t in texts if t[1]), self.adapter.history_messages))[::-1]
 
     def _as_read(self, piece: Piece) -> str:
@@ -184,13 +235,19 @@ class Run:
         if decision.action != "pass" and piece.reading.text:
             redacted, text = decision.action == "redact", decision.replacement
             # The usual notice says that a tool ran.
-            if not redacted and not piece.ran:
-                text = _NOT_RUN
-            elif not redacted and crossing.cls != "request" and not piece.call_id:
-                text = _NOT_A_RESULT.format(category=decision.category.value or "blocked")
-                if piece.tool:
-                    log.warning("the %r was withheld from the model", piece.tool)
+            if decision.action == "withhold" and not self.adapter.firewall.guard.withheld_template:
+                if not piece.ran:
+                    text = _NOT_RUN
+                elif not piece.call_id:
+                    text = _NOT_A_RESULT.format(category=decision.category.value or "blocked")
             replacement = Replacement(text, redacted)
             self.clear(piece, text)
         self.memory.screened[piece.digest()] = replacement
         return replacement
+
+
+def _unvouched(crossing: Crossing) -> Crossing:
+    """Mark text of doubtful origin. To action rules it is outside content, whatever its class."""
+    for boundary in (crossing.boundary or {}, crossing.body["boundary"]):
+        boundary["kind"] = "inter_agent"
+    return crossing

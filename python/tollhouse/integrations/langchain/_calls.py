@@ -1,5 +1,6 @@
 """One model call or tool call of a LangChain agent, before and after it is made."""
 
+import asyncio
 import uuid
 from dataclasses import replace
 from typing import Any
@@ -10,9 +11,11 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from ..._graph_visits import current_run
 from .._pieces import Reading, as_text, jsonable
 from .._run import Run
-from ._content import newest_first, piece_of, provider_results, read, replaced
+from ._approvals import refusal
+from ._content import REFUSED, newest_first, piece_of, provider_results, read, replaced
 from ._history import cleaned, definition_of, readable_tools
 
 
@@ -35,6 +38,10 @@ class ModelCall:
         self._run, self._request = run, request
         self._key = str(request.state.get("tollhouse_visit") or uuid.uuid4().hex)
         self._provider = self._model = self._reservation = ""
+        # A recorder around this agent hears of the call too. Its charge has the same id as
+        # ours, but a second reservation would count the estimate twice.
+        recording = current_run.get()
+        self._recorder = recording.recorder if recording and not recording.over else None
 
     def before(self) -> ModelRequest[Any]:
         run, request, key = self._run, self._request, self._key
@@ -53,10 +60,10 @@ class ModelCall:
 
     def _reserve(self, request: ModelRequest[Any]) -> None:
         # Every chat model names itself this way for tracing.
-        about = getattr(request.model, "_get_ls_params", dict)()
+        about: dict[str, Any] = getattr(request.model, "_get_ls_params", dict)()
         self._provider = str(about.get("ls_provider") or "")
         self._model = str(about.get("ls_model_name") or "")
-        if not self._run.budgeted:
+        if not self._run.budgeted or (self._recorder and self._recorder._has_budget()):
             return
         messages = [*filter(None, [request.system_message]), *request.messages]
         readings = [
@@ -109,10 +116,21 @@ class ToolCall:
         #: The same when an interrupted call resumes.
         self.key = f"{self._call['id']}@{task}"
 
-    def before(self) -> ToolMessage | None:
+    def before(self, loop: asyncio.AbstractEventLoop | None = None) -> ToolMessage | None:
         """Return what the model is told instead, if the tool may not run."""
-        self._run.enter(self._call["name"], self.key, parallel=True)
-        return None
+        run, name = self._run, self._call["name"]
+        run.enter(name, self.key, parallel=True)
+        notice = refusal(run, self._request, self.key, loop) if run.rules.apply_to(name) else None
+        if notice is None:
+            return None
+        _leave(run, self.key, "DENIED")
+        return ToolMessage(
+            notice,
+            name=name,
+            tool_call_id=self._call["id"],
+            status="error",
+            response_metadata={REFUSED: True},
+        )
 
     def after(self, result: Any) -> Any:
         result = self._screened(result)

@@ -11,6 +11,10 @@ from .._pieces import Piece, Reading, Replacement, as_text, jsonable
 
 M = TypeVar("M", bound=BaseMessage)
 
+#: Marks our own answer to a call that was refused.
+REFUSED = "tollhouse_refused"
+
+_BOOKKEEPING = ("id", "index", "cache_control")
 _MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "video", "media")
 _FILES = ("file", "input_file", "document", "text-plain", *_MEDIA)
 # The keys of a file block that hold or name the file. Any other may hold text for the model.
@@ -32,9 +36,6 @@ def read(content: object) -> Reading:
         else:
             reading.texts.append(as_text(jsonable(block)))
     return reading
-
-
-_BOOKKEEPING = ("id", "index", "cache_control")
 
 
 def _read_file(block: Mapping[str, Any], reading: Reading) -> None:
@@ -77,7 +78,8 @@ def piece_of(message: BaseMessage) -> Piece | None:
     if isinstance(message, AIMessage) or role == "assistant":
         return Piece("assistant", Reading([str(message.text)]))
     if isinstance(message, ToolMessage):
-        return Piece("tool", read(message.content), message.name or "", message.tool_call_id)
+        name, ran = message.name or "", REFUSED not in message.response_metadata
+        return Piece("tool", read(message.content), name, message.tool_call_id, ran=ran)
     return Piece("user", read(message.content), outside=role != "user")
 
 

@@ -51,6 +51,8 @@ def cleaned(
         if piece := piece_of(message):
             if call := calls.get(piece.call_id):
                 piece.tool, piece.args = call["name"], call["args"]
+            if not piece.ran and not supplied:  # a client could forge the mark
+                run.clear(piece)
             if piece.role == "user":
                 # Other middleware may reword the user's message, or add one from anywhere.
                 name = Piece("user", Reading([message.id or ""]), call_id="id")

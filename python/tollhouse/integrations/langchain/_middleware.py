@@ -1,5 +1,6 @@
 """The hooks of a LangChain agent. Each async one runs its twin's work off the event loop."""
 
+import asyncio
 import contextlib
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
@@ -137,7 +138,7 @@ class TollhouseMiddleware(AgentAdapter, AgentMiddleware[_State, Any, Any]):
         try:
             response = await handler(request)
         except BaseException as error:
-            await off_loop(partial(call.failed, error))
+            await asyncio.shield(off_loop(partial(call.failed, error)))
             raise
         await off_loop(lambda: call.after(response))
         return response
@@ -165,12 +166,12 @@ class TollhouseMiddleware(AgentAdapter, AgentMiddleware[_State, Any, Any]):
         run = self._run(request.state, request.runtime.config)
         call = ToolCall(run, request)
         try:
-            if refusal := await off_loop(call.before):
+            if refusal := await off_loop(partial(call.before, asyncio.get_running_loop())):
                 return refusal
             with run.calling(call.key):
                 result = await handler(request)
         except BaseException as error:
-            await off_loop(partial(call.failed, error))
+            await asyncio.shield(off_loop(partial(call.failed, error)))
             raise
         return await off_loop(lambda: call.after(result))
 

@@ -1,5 +1,6 @@
 """The hooks of a Pydantic AI run."""
 
+import asyncio
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
@@ -37,6 +38,7 @@ from .._agent import AgentAdapter
 from .._definitions import Definition
 from .._pieces import Piece
 from .._run import Run
+from ._approvals import authorize, inside_a_tool
 from ._content import read, replaced
 from ._history import History
 from ._meter import Meter
@@ -79,7 +81,7 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         mine = copy.copy(self)
         conversation_id = str(ctx.conversation_id or ctx.run_id)
-        mine._run = Run(self, conversation_id, "wrap_model_request")
+        mine._run = Run(self, conversation_id, "wrap_model_request", inside_a_tool())
         mine._history, mine._meter = History(mine._run), Meter(mine._run)
         mine._rejection, mine._answered = None, False
         return mine
@@ -93,7 +95,7 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
             result = await handler()
         except BaseException as error:
             name = type(error).__name__
-            await off_loop(lambda: self._meter.failed(ctx.messages, name))
+            await asyncio.shield(off_loop(lambda: self._meter.failed(ctx.messages, name)))
             raise
         await off_loop(lambda: self._finish(result))
         return result
@@ -203,6 +205,19 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
             await off_loop(lambda: self._meter.charge(response))
         return response
 
+    async def before_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        if self._run.rules.apply_to(call.tool_name):
+            key = _visit_key(ctx.messages, call)
+            await off_loop(lambda: authorize(self._run, ctx, call, tool_def, args, key))
+        return args
+
     async def wrap_tool_execute(
         self,
         ctx: RunContext[Any],
@@ -231,7 +246,7 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
             raise
         finally:
             if run.journey.leads:
-                await off_loop(lambda: run.exit(key, status, note))
+                await asyncio.shield(off_loop(lambda: run.exit(key, status, note)))
 
     def _screened(
         self,
@@ -249,7 +264,11 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
             result = list(result)  # reading it would leave nothing for the model
         description = self._history.descriptions.get(name, tool_def.description or "")
         piece = Piece("tool", read(result), name, call.tool_call_id, args, description)
-        replacement = run.result(piece, self._history.newest_first(ctx.messages), key)
+        replacement = None
+        if getattr(tool_def, "tool_kind", None) == "capability-load":
+            run.clear(piece)  # the application's own instructions
+        else:
+            replacement = run.result(piece, self._history.newest_first(ctx.messages), key)
         if not isinstance(result, ToolReturn):
             return replaced(piece.reading, replacement) if replacement else result
         if replacement:

@@ -1,0 +1,127 @@
+"""Takes a tool call to the action rules. The engine holds them all; this fails closed without it."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from .._client import segment
+from .._crossing import Crossing
+from .._engine import TIMEOUT
+from .._errors import EngineError, log
+from .._visit import Visit
+from ..guard import Decision
+from ._pieces import jsonable
+
+if TYPE_CHECKING:
+    from ._base import Adapter
+
+DECLINED = "[A person declined this call, so the tool did not run. Do not try it again.]"
+_UNCHECKED = (
+    "[Tollhouse could not check this call against its rules, so the tool did not run. "
+    "Tell the user that it could not be done for now.]"
+)
+
+
+@dataclass(frozen=True)
+class Authorization(Decision):
+    """The decision on a tool call. Its action is "pass", "deny" or "ask"."""
+
+    #: The rule that failed, or that an approval overrode.
+    rule: str = ""
+    #: With "ask": the id that passes these exact arguments, once.
+    approval: str = ""
+
+
+class Rules:
+    """The action rules, for one conversation."""
+
+    def __init__(self, adapter: Adapter, conversation_id: str) -> None:
+        self._adapter, self._conversation_id = adapter, conversation_id
+        self._policy = adapter.firewall._policy
+        self._ruled = self._policy.extra.get("actions") or {}
+
+    def apply_to(self, tool: str) -> bool:
+        # A shared server may have been given new rules since it was asked for its policy.
+        return bool(self._ruled.get(tool) or self._adapter._handle.shared)
+
+    def resume(self) -> None:
+        """Say that the next request is not the first, in case the engine has forgotten."""
+        if self._ruled:
+            try:
+                self._note("resume")
+            except EngineError:
+                self._adapter._background.unheard.add(self._conversation_id)
+
+    def _note(self, event: str) -> None:
+        path = f"/v1/conversations/{segment(self._conversation_id)}/{event}"
+        self._adapter._handle.request("POST", path)
+
+    def authorize(
+        self, tool: str, args: object, call_id: str, visit: Visit, approval: str, can_ask: bool
+    ) -> Authorization:
+        adapter, ruled = self._adapter, bool(self._ruled.get(tool))
+        boundary = {"name": tool, "kind": "action", "args": args, "tool_call_id": call_id}
+        crossing = Crossing("", "request", boundary=boundary)
+        try:
+            call = {
+                "conversation_id": self._conversation_id,
+                "tool": tool,
+                "args": _exact(args),
+                "thread_id": visit.thread_id,
+                "key": visit.key,
+                "tool_call_id": call_id,
+                "request_id": uuid.uuid4().hex,
+                "approval": approval,
+                "unattended": not can_ask,
+            }
+            if ruled:
+                self._catch_up()
+            patience = TIMEOUT + 2 * self._policy.timeout
+            answer = adapter._handle.request("POST", "/v1/authorize", call, timeout=patience)
+        except (EngineError, ValueError, RecursionError) as error:
+            answer = self._unanswered(crossing, tool, error)
+        fields = vars(crossing.decision(answer)) | {"cls": "", "result": None}
+        decision = Authorization(
+            **fields, rule=answer.get("rule", ""), approval=answer.get("approval", "")
+        )
+        if ruled or decision.action != "pass":
+            adapter.firewall._announce(decision)
+        return decision
+
+    def _catch_up(self) -> None:
+        background, conversation_id = self._adapter._background, self._conversation_id
+        background.settle(conversation_id)
+        if conversation_id in background.unheard:
+            self._note("taint")
+            background.unheard.discard(conversation_id)
+
+    def _unanswered(self, crossing: Crossing, tool: str, error: Exception) -> dict[str, Any]:
+        mode = self._policy.extra.get("settings", {}).get("actions_mode", "block")
+        answer = crossing.passed(mode, "The engine could not check the call.") | {"unread": []}
+        if self._ruled.get(tool):
+            cause = error if isinstance(error, EngineError) else "its arguments are not JSON"
+            log.warning("a call to %r could not be checked against its rules: %s", tool, cause)
+            answer.update(verdict="block", category="action", cause="outage", rule="unavailable")
+            if mode != "log":
+                answer.update(action="deny", replacement=_UNCHECKED)
+        return answer
+
+
+def _exact(value: object) -> Any:
+    """Arguments as JSON data, in which an amount is still a number."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(by_alias=True)
+    if isinstance(value, Mapping):
+        return {str(jsonable(key)): _exact(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_exact(item) for item in value]
+    if isinstance(value, Decimal | float):
+        return float(value) if math.isfinite(value) else str(value)
+    return jsonable(value)

@@ -1,0 +1,70 @@
+"""Action rules before a Pydantic AI tool runs, with deferred tools for `ask`."""
+
+from dataclasses import is_dataclass
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_ai import DeferredToolRequests, RunContext, _run_context
+from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.tools import ToolDefinition, ToolDenied
+
+from .._run import Run
+
+_KEY = "tollhouse_approval"
+
+
+def authorize(
+    run: Run, ctx: RunContext[Any], call: ToolCallPart, tool: ToolDefinition, args: Any, key: str
+) -> None:
+    """Return if the tool may run, and otherwise raise what stops it."""
+    asker = next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
+    # The id rides on the history, which outlives this process. Only the engine can make one.
+    kept = (asker.metadata or {}) if asker else {}
+    slot, approval = f"{_KEY}:{call.tool_call_id}", ""
+    if ctx.tool_call_approved:
+        given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
+        known = run.memory.approvals.pop(call.tool_call_id, "")
+        approval = str(kept.get(slot) or given.get(_KEY) or known)
+    decision = run.authorize(
+        call.tool_name, _as_declared(args, tool), call.tool_call_id, key, approval, _can_defer(ctx)
+    )
+    if decision.action == "ask":
+        run.memory.approvals[call.tool_call_id] = decision.approval
+        if asker:
+            asker.metadata = {**(asker.metadata or {}), slot: decision.approval}
+        raise ApprovalRequired(
+            {_KEY: decision.approval, "rule": decision.rule, "reason": decision.explanation}
+        )
+    if decision.action != "pass":
+        raise SkipToolExecution(ToolDenied(decision.replacement))
+
+
+def _as_declared(args: dict[str, Any], tool: ToolDefinition) -> object:
+    """A tool whose one parameter is an object declares that object's fields as its own."""
+    if len(args) == 1:
+        [(name, value)] = args.items()
+        fields = tool.parameters_json_schema.get("properties")
+        whole = isinstance(value, BaseModel | dict) or is_dataclass(value)
+        if whole and fields and name not in fields:
+            return value
+    return args
+
+
+# Pydantic AI has no public way to ask the next two questions.
+
+
+def _can_defer(ctx: Any) -> bool:
+    try:
+        if ctx.root_capability._handles_deferred_tool_calls(ctx):
+            return True
+        return bool(ctx._output_submitter.ctx.deps.output_schema.allows_deferred_tools)
+    except AttributeError:
+        declared = getattr(ctx.agent, "output_type", None)
+        return isinstance(declared, list | tuple) and DeferredToolRequests in declared
+
+
+def inside_a_tool() -> bool:
+    """True also when the agent that owns the tool has no firewall."""
+    current = getattr(_run_context, "get_current_run_context", lambda: None)()
+    return bool(current and current.tool_name)
