@@ -1,4 +1,4 @@
-"""Takes a tool call to the action rules. The engine holds them all; this fails closed without it."""
+"""Takes a tool call to the action rules. The engine holds them, and without it this denies."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class Rules:
             answer = adapter._handle.request("POST", "/v1/authorize", call, timeout=patience)
         except (EngineError, ValueError, RecursionError) as error:
             answer = self._unanswered(crossing, tool, error)
-        fields = vars(crossing.decision(answer)) | {"cls": "", "result": None}
+        fields: dict[str, Any] = vars(crossing.decision(answer)) | {"cls": "", "result": None}
         decision = Authorization(
             **fields, rule=answer.get("rule", ""), approval=answer.get("approval", "")
         )
@@ -104,7 +104,8 @@ class Rules:
 
     def _unanswered(self, crossing: Crossing, tool: str, error: Exception) -> dict[str, Any]:
         mode = self._policy.extra.get("settings", {}).get("actions_mode", "block")
-        answer = crossing.passed(mode, "The engine could not check the call.") | {"unread": []}
+        answer = crossing.passed(mode, "The engine could not check the call.")
+        answer["unread"] = []
         if self._ruled.get(tool):
             cause = error if isinstance(error, EngineError) else "its arguments are not JSON"
             log.warning("a call to %r could not be checked against its rules: %s", tool, cause)

@@ -1,21 +1,38 @@
 """An agent's model and tool calls, as visits and charges in the ledger."""
 
+from __future__ import annotations
+
 import math
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._client import segment, utf8
 from .._engine import Handle
 from .._errors import EngineError, log
 from .._visit import Visit
-from ..recorder import BudgetExceeded
-from ._pieces import Reading
+
+if TYPE_CHECKING:  # it needs Pydantic, and the recorder imports this module without
+    from ._pieces import Reading
 
 #: Reserved for an answer when the model's settings give no limit.
 _OUTPUT_TOKENS = 4096
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_FILE = 1600
+
+
+class BudgetExceeded(RuntimeError):
+    """The policy's budget refused a model call, which was not made.
+
+    `code` is "over_budget", "unpriced" or "unavailable".
+    """
+
+    def __init__(self, reason: str, code: str, thread_id: str) -> None:
+        super().__init__(reason, code, thread_id)
+        self.reason, self.code, self.thread_id = reason, code, thread_id
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 class Journey:
@@ -70,9 +87,9 @@ class Journey:
             grant = self._own.request("POST", self._path("reservations"), estimate)
         except EngineError as error:
             reason = f"the budget could not be checked, so the model was not called: {error}"
-            raise BudgetExceeded(reason) from error
+            raise BudgetExceeded(reason, "unavailable", self.thread_id) from error
         if not grant["granted"]:
-            raise BudgetExceeded(grant["reason"])
+            raise BudgetExceeded(grant["reason"], grant["code"], self.thread_id)
         return str(grant["id"])
 
     def release(self, reservation: str) -> None:
