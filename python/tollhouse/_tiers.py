@@ -97,6 +97,7 @@ class Tiers:
             for name, value in os.environ.items()
             if name.startswith(prefixes) or name == judge.get("api_key_env")
         }
+        detectors: list[Any]
         if self._ensemble is None:
             written = policy.get("attack_detectors") or ()
             detectors, consensus = [self._from_policy(entry) for entry in written], 0
