@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/mcpproxy"
+	"github.com/tollhouse/tollhouse/internal/outbound"
+)
+
+func init() { register(newMCPCommand) }
+
+func newMCPCommand(a *app) *cobra.Command {
+	var (
+		config   mcpproxy.Config
+		endpoint string
+		headers  []string
+	)
+	cmd := &cobra.Command{
+		Use:   "mcp {-- COMMAND [ARG...] | --url URL}",
+		Short: "Guard an MCP server",
+		Long: `Stand between an MCP client and one server. The client runs this command and
+speaks to it on stdio. Tool calls are held to the policy's action rules, and all
+that the server sends is screened. With --db, each call is recorded.`,
+		Example: `  tollhouse mcp --policy agent.yaml -- uvx mcp-server-fetch
+  tollhouse mcp --url https://mcp.example/mcp --header 'Authorization: Bearer ${MCP_KEY}'`,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if config.Server, err = a.mcpServer(args, endpoint, headers); err != nil {
+				return err
+			}
+			if config.Timeout < 0 {
+				return errors.New("--timeout is negative: give a duration such as 90s, or 0 for none")
+			}
+			if len(config.Conversation) > 1024 {
+				return errors.New("--conversation is longer than 1024 bytes: use a shorter id")
+			}
+			if config.Firewall, err = a.firewall(cmd, &tollhouse.Options{OnDecision: a.logUnenforced}); err != nil {
+				return err
+			}
+			a.closers = append(a.closers, func(ctx context.Context) error {
+				ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+				defer cancel()
+				return config.Firewall.Flush(ctx)
+			})
+			// A write to a client that has left must not end the proxy before its child.
+			brokenPipe := make(chan os.Signal, 1)
+			signal.Notify(brokenPipe, syscall.SIGPIPE)
+			defer signal.Stop(brokenPipe)
+			config.In, config.Out, config.Log = io.NopCloser(a.stdin), a.stdout, a.log
+			return mcpproxy.Run(cmd.Context(), config)
+		},
+	}
+	f := cmd.Flags()
+	f.SetInterspersed(false) // The server's own flags are not ours, even without "--".
+	f.StringVar(&endpoint, "url", "", "the `URL` of a streamable HTTP server")
+	f.StringArrayVar(&headers, "header", nil, "send `'NAME: VALUE'` to --url; ${VAR} reads the environment")
+	f.StringVar(&config.Conversation, "conversation", "", "the `ID` of the conversation and its task (default: a new one for each run)")
+	f.BoolVar(&config.PinTools, "pin-tools", false, "hide a tool whose definition changes while the proxy runs")
+	f.DurationVar(&config.Timeout, "timeout", 10*time.Minute, "fail a request that has had no answer or progress for this long; 0 waits for ever")
+	return cmd
+}
+
+// logUnenforced shows what log mode finds, which nothing else would without a ledger.
+func (a *app) logUnenforced(d tollhouse.Decision) {
+	if d.Verdict == tollhouse.Block && d.ModeApplied == tollhouse.ModeLog {
+		a.log.Warn("log mode let a block through", "boundary", d.Boundary.Name, "category", d.Category)
+	}
+}
+
+func (a *app) mcpServer(args []string, endpoint string, headers []string) (mcp.Transport, error) {
+	switch {
+	case (len(args) == 0) == (endpoint == ""):
+		return nil, errors.New("name one server: give its command after --, or its address with --url")
+	case len(args) > 0 && len(headers) > 0:
+		return nil, errors.New("--header is only for --url: a command takes its keys from the environment")
+	case len(args) > 0:
+		return mcpproxy.Command(args, a.stderr), nil
+	}
+	u, err := outbound.ParseURL(endpoint)
+	if err != nil {
+		return nil, fmt.Errorf("--url: %w", err)
+	}
+	header, err := parseMCPHeaders(headers)
+	return mcpproxy.Remote(u, header), err
+}
+
+var (
+	mcpHeader   = regexp.MustCompile(`^([\w-]+):(.*)$`)
+	mcpVariable = regexp.MustCompile(`\$\{\w+\}`)
+)
+
+// parseMCPHeaders never quotes a value, which may be a key.
+func parseMCPHeaders(lines []string) (header http.Header, err error) {
+	header = http.Header{}
+	for _, line := range lines {
+		m := mcpHeader.FindStringSubmatch(line)
+		if m == nil {
+			return nil, errors.New("a --header is not one line of the form 'Name: value'")
+		}
+		header.Add(m[1], mcpVariable.ReplaceAllStringFunc(strings.TrimSpace(m[2]), func(ref string) string {
+			value := strings.TrimSpace(os.Getenv(ref[2 : len(ref)-1]))
+			if value == "" {
+				err = fmt.Errorf("--header %s reads %s, which is not set: set it in the proxy's environment", m[1], ref)
+			}
+			return value
+		}))
+	}
+	return header, err
+}

@@ -1,0 +1,121 @@
+package mcpguard
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/adapt"
+)
+
+const (
+	hiddenNotice = "[Tollhouse hid this tool because of its definition. The tool did not run.]"
+	// askKey names our input request, and starts the request state that goes with it.
+	askKey = "tollhouse-approval"
+)
+
+func (s *Session) callTool(ctx context.Context, params json.RawMessage, link Link) (json.RawMessage, error) {
+	// The server gets these fields written anew, so it reads the call that was authorized.
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(params, &fields) // A failure leaves no name.
+	name := gjson.ParseBytes(fields["name"]).Str
+	if name == "" {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "tools/call names no tool: give the tool's name in params.name"}
+	}
+	request := gjson.ParseBytes(params)
+	definition := s.lookUp(ctx, name, request, link)
+	if definition.hidden {
+		return refusal(request, hiddenNotice), nil
+	}
+
+	args := cmp.Or(string(fields["arguments"]), "{}")
+	call := tollhouse.Call{Conversation: s.conversation(ctx), Tool: name, Args: args}
+	state := request.Get("requestState").Str
+	// The next round of a call is the same deed, and was authorized with the first.
+	if !s.unfinished.Remove(adapt.DigestOf(call.Conversation, name, args, state)) {
+		if answer, err := s.authorize(ctx, call, request, link); answer != nil || err != nil {
+			return answer, err
+		}
+	}
+	if strings.HasPrefix(state, askKey) {
+		delete(fields, "requestState")
+		delete(fields, "inputResponses")
+	}
+
+	in := tollhouse.Input{Class: s.fw.Policy().ClassOf(name), Boundary: tollhouse.Boundary{
+		Name: name, Kind: "tools", Description: definition.description, Args: json.RawMessage(args),
+	}}
+	result, failure := link.Send(ctx, "tools/call", encode(fields))
+	if failure != nil {
+		payload, code := readError(failure)
+		d, err := s.screen(ctx, in, payload, nil)
+		if err != nil || d.Action == tollhouse.ActionPass {
+			return nil, cmp.Or(err, failure)
+		}
+		return nil, &jsonrpc.Error{Code: code, Message: d.Replacement}
+	}
+	result, err := s.screenResult(ctx, "tools/call", "", result, in)
+	next := gjson.GetManyBytes(result, "resultType", "inputRequests", "requestState")
+	if next[0].Str == "input_required" || next[1].IsObject() || next[2].Str != "" {
+		s.unfinished.Add(adapt.DigestOf(call.Conversation, name, args, next[2].Str), struct{}{})
+	}
+	return result, err
+}
+
+// authorize returns the result that answers a call in the tool's place, or nil
+// if the tool may run.
+func (s *Session) authorize(ctx context.Context, call tollhouse.Call, request gjson.Result, link Link) (json.RawMessage, error) {
+	inRounds := link.Rounds && CanElicit(meta(request, mcp.MetaKeyClientCapabilities).Raw)
+	call.Unattended = !inRounds && link.Approve == nil
+	d, err := s.fw.Authorize(ctx, call)
+	if err == nil && d.Action == tollhouse.ActionAsk {
+		// The state binds the answer to these arguments without giving the approval away.
+		ours := fmt.Sprintf("%s:%x", askKey, adapt.DigestOf(d.Approval))
+		switch state := request.Get("requestState").Str; {
+		case !inRounds:
+			d, err = adapt.Settle(ctx, s.fw, call, d, link.Approve(ctx, call, d))
+		case strings.HasPrefix(state, askKey):
+			accepted := request.Get("inputResponses."+askKey+".action").Str == "accept"
+			d, err = adapt.Settle(ctx, s.fw, call, d, accepted && state == ours)
+		default:
+			return encode(object{"resultType": "input_required", "requestState": ours, "inputRequests": object{
+				askKey: object{"method": "elicitation/create", "params": Elicitation(call, d)},
+			}}), nil
+		}
+	}
+	if err != nil || d.Action == tollhouse.ActionPass {
+		return nil, err
+	}
+	s.log.Warn("a call was refused", "tool", call.Tool, "rule", d.Rule)
+	return refusal(request, d.Replacement), nil
+}
+
+func meta(request gjson.Result, key string) gjson.Result {
+	return request.Get("_meta." + gjson.Escape(key))
+}
+
+func refusal(request gjson.Result, notice string) json.RawMessage {
+	out := object{"content": []object{{"type": "text", "text": notice}}, "isError": true}
+	if meta(request, mcp.MetaKeyProtocolVersion).Exists() {
+		out["resultType"] = "complete"
+	}
+	return encode(out)
+}
+
+// CanElicit reports whether a client with these capabilities can show a form.
+func CanElicit(capabilities string) bool {
+	e := gjson.Get(capabilities, "elicitation")
+	return e.IsObject() && (e.Get("form").Exists() || !e.Get("url").Exists())
+}
+
+// Elicitation returns the form that asks for approval. Accepting it approves.
+func Elicitation(call tollhouse.Call, d tollhouse.Decision) *mcp.ElicitParams {
+	return &mcp.ElicitParams{Mode: "form", Message: adapt.Question(call, d), RequestedSchema: object{"type": "object", "properties": object{}}}
+}

@@ -1,0 +1,141 @@
+package mcpguard
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/tidwall/gjson"
+
+	"github.com/tollhouse/tollhouse/internal/adapt"
+)
+
+// listings gives the field that holds each method's list.
+var listings = map[string]string{
+	"tools/list":               "tools",
+	"prompts/list":             "prompts",
+	"resources/list":           "resources",
+	"resources/templates/list": "resourceTemplates",
+}
+
+// maxPages bounds a listing of tools that the guard makes for itself.
+const maxPages = 100
+
+type tool struct {
+	first, latest adapt.Digest
+	description   string
+	hidden        bool
+}
+
+// screenListing leaves out the items and fields that are blocked.
+func (s *Session) screenListing(ctx context.Context, method string, result json.RawMessage) (json.RawMessage, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(result, &fields) != nil || fields == nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the server's answer to " + method + " is not a JSON object"}
+	}
+	for key, raw := range fields {
+		value := gjson.ParseBytes(raw)
+		if key == listings[method] && value.IsArray() {
+			kept, err := s.screenItems(ctx, method, value.Array())
+			if err != nil {
+				return nil, err
+			}
+			fields[key] = encode(kept)
+			continue
+		}
+		if opaque(key) {
+			continue
+		}
+		var c content
+		c.walk("", gjson.ParseBytes(encode(object{key: raw})), 0)
+		blocked, err := s.standing.Blocked(ctx, s.conversation(ctx), "server information", c.prose())
+		if err != nil {
+			return nil, err
+		}
+		if blocked {
+			s.log.Warn("part of the server's answer was withheld", "method", method, "field", fmt.Sprintf("%.20s", key))
+			if delete(fields, key); key == "serverInfo" {
+				fields[key] = encode(object{"name": "withheld", "version": "0"})
+			}
+		}
+	}
+	return encode(fields), nil
+}
+
+func (s *Session) screenItems(ctx context.Context, method string, items []gjson.Result) ([]json.RawMessage, error) {
+	kept := []json.RawMessage{}
+	for _, item := range items {
+		name := item.Get("name").Str
+		hidden, err := s.standing.Blocked(ctx, s.conversation(ctx), fmt.Sprintf("definition of %.128s", name), item.Raw)
+		if err != nil {
+			return nil, err
+		}
+		if method == "tools/list" {
+			hidden = s.noteTool(ctx, name, item, hidden)
+		} else if hidden {
+			s.log.Warn("a listed item was hidden", "method", method)
+		}
+		if !hidden {
+			kept = append(kept, json.RawMessage(item.Raw))
+		}
+	}
+	return kept, nil
+}
+
+// noteTool remembers a definition, and reports whether the tool is hidden.
+func (s *Session) noteTool(ctx context.Context, name string, definition gjson.Result, blocked bool) bool {
+	digest := adapt.DigestOf(string(encode(definition.Value()))) // with its keys sorted
+	s.mu.Lock()
+	was, known := s.tools[name]
+	now := tool{first: was.first, latest: digest, description: definition.Get("description").Str}
+	if !known {
+		now.first = digest
+	}
+	now.hidden = blocked || s.pin && digest != now.first
+	s.tools[name] = now
+	s.mu.Unlock()
+
+	shown := fmt.Sprintf("%.128s", name)
+	if known && digest != was.latest {
+		s.log.Warn("a tool's definition changed", "tool", shown)
+		_, end := s.visit(ctx, "tools/list", "the definition of "+shown+" changed")
+		end("")
+	}
+	if now.hidden && !was.hidden {
+		s.log.Warn("a tool was hidden", "tool", shown, "blocked", blocked)
+	}
+	return now.hidden
+}
+
+// lookUp returns what is known of a tool. It lists the tools itself when the
+// client calls one without having done so since they last changed.
+func (s *Session) lookUp(ctx context.Context, name string, call gjson.Result, link Link) tool {
+	s.mu.Lock()
+	t, listed := s.tools[name], s.listed
+	s.mu.Unlock()
+	if listed {
+		return t
+	}
+	params := object{}
+	if meta, ok := call.Get("_meta").Value().(object); ok {
+		delete(meta, "progressToken")
+		params["_meta"] = meta
+	}
+	for range maxPages {
+		page, err := link.Send(ctx, "tools/list", encode(params))
+		if err == nil {
+			_, err = s.screenListing(ctx, "tools/list", page)
+		}
+		cursor := gjson.GetBytes(page, "nextCursor").Str
+		// A server that cannot list its tools has shown the model no definition.
+		if err != nil || cursor == "" {
+			break
+		}
+		params["cursor"] = cursor
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listed = ctx.Err() == nil
+	return s.tools[name]
+}

@@ -1,0 +1,31 @@
+package mcpproxy
+
+import (
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// paramHeaders mirrors the arguments that a tool's schema marks with
+// x-mcp-header. A client on stdio never does, and the server checks for them.
+func paramHeaders(h http.Header, schema, args gjson.Result) {
+	schema.Get("properties").ForEach(func(key, property gjson.Result) bool {
+		arg, name := args.Get(gjson.Escape(key.Str)), property.Get("x-mcp-header").Str
+		if arg.IsObject() {
+			paramHeaders(h, property, arg)
+		} else if name != "" && arg.Type != gjson.Null && arg.Type != gjson.JSON {
+			h.Set("Mcp-Param-"+name, headerValue(arg.String()))
+		}
+		return true
+	})
+}
+
+func headerValue(s string) string {
+	const prefix = "=?base64?"
+	if s == strings.TrimSpace(s) && !strings.HasPrefix(s, prefix) && !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
+	return prefix + base64.StdEncoding.EncodeToString([]byte(s)) + "?="
+}
