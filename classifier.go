@@ -10,7 +10,8 @@ import (
 //
 // It is asked about every ingest and recall payload, and about requests once
 // the window holds the policy's tier2_min_turns turns. If it also has a method
-// SupportsClass() bool that returns false, that wait applies to every class.
+// SupportsClass() bool that returns false, that wait applies to every class. If it
+// has a method Covers(Class) bool, it is asked only about the classes it covers.
 type Classifier interface {
 	Classify(ctx context.Context, q Question) (Vote, error)
 }
@@ -46,6 +47,9 @@ func (f *Firewall) classify(ctx context.Context, q Question, votes []Vote) findi
 
 func (f *Firewall) classifierApplies(q Question) bool {
 	if f.opts.Classifier == nil {
+		return false
+	}
+	if partial, ok := f.opts.Classifier.(interface{ Covers(Class) bool }); ok && !partial.Covers(q.Class) {
 		return false
 	}
 	aware, says := f.opts.Classifier.(interface{ SupportsClass() bool })

@@ -84,7 +84,7 @@ func writeTrainReport(w io.Writer, report *scope.Report, path string, size int) 
 	for _, class := range []tollhouse.Class{tollhouse.Request, tollhouse.Ingest, tollhouse.Recall} {
 		r, trained := report.Classes[class]
 		if !trained {
-			fmt.Fprintf(&b, "%s: not trained, so it is always escalated\n\n", class)
+			fmt.Fprintf(&b, "%s: not trained, so it is left to the other tiers\n\n", class)
 			continue
 		}
 		fmt.Fprintf(&b, "%s: allows below %.3f, blocks above %.3f, escalates the rest\n", class, r.AllowBelow, r.BlockAbove)

@@ -78,6 +78,9 @@ func (h *head) category(x features) tollhouse.Category {
 	return best.Name
 }
 
+// Covers has the firewall leave a class that was not trained to the other tiers.
+func (m *Model) Covers(class tollhouse.Class) bool { return m.Heads[class] != nil }
+
 // Classify reads the whole payload. It escalates a class that it was not trained on.
 func (m *Model) Classify(ctx context.Context, q tollhouse.Question) (tollhouse.Vote, error) {
 	h := m.Heads[q.Class]
