@@ -117,11 +117,11 @@ func duration(d time.Duration) string {
 	case d < time.Minute:
 		return fmt.Sprintf("%.1f s", d.Seconds())
 	case d < time.Hour:
-		return fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second)
+		return strings.TrimSuffix(fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second), " 0 s")
 	case d < 24*time.Hour:
-		return fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute)
+		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
 	}
-	return fmt.Sprintf("%d d %d h", d/time.Hour/24, d/time.Hour%24)
+	return strings.TrimSuffix(fmt.Sprintf("%d d %d h", d/time.Hour/24, d/time.Hour%24), " 0 h")
 }
 
 func ago(t time.Time) string {

@@ -82,7 +82,7 @@ func (d *dashboard) tiles(t *overview.Totals, stuck int64, moreStuck bool) []til
 		}
 		return figure
 	}
-	silent := tile{"Stuck", count(stuck), "silent for 15 min", "plain", link("/tasks", "stuck", "15m")}
+	silent := tile{"Stuck", count(stuck), "silent 15 min", "plain", link("/tasks", "stuck", "15m")}
 	if stuck > 0 {
 		silent.Tone = "warn"
 	}

@@ -61,9 +61,12 @@ func (s scale) stretch(from, to time.Time) stretch {
 	return stretch{x, max(s.x(to)-x, thinnest)}
 }
 
-// ticks label the quarters of the width with the time since origin.
+// ticks label the quarters of the width with the time since origin, except in a lull.
 func (s scale) ticks(origin time.Time) (ticks []tick) {
 	for _, x := range []float64{0, 0.25, 0.5, 0.75, 1} {
+		if 0 < x && x < 1 && slices.ContainsFunc(s.breaks, func(b stretch) bool { return b.X < x && x < b.X+b.Width }) {
+			continue
+		}
 		i, _ := slices.BinarySearch(s.xs, x)
 		t := s.instants[min(i, len(s.xs)-1)]
 		if 0 < i && i < len(s.xs) {
