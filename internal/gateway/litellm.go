@@ -154,12 +154,11 @@ func (r *request) matchTexts(texts []gjson.Result, images int) []*piece {
 		} else if text != "" {
 			owners[i] = r.add(&piece{origin: fromOutside, texts: []string{text}, value: v})
 			if bare {
-				owners[i].origin = fromUser
+				owners[i].origin, owners[i].relayed = fromUser, len(texts) > 1
 			}
 		}
 	}
 	if bare && len(r.pieces) > 0 {
-		r.unseen = true // Nothing says who wrote them.
 		r.pieces[len(r.pieces)-1].unread = slices.Repeat([]string{"image"}, images)
 	}
 	return owners

@@ -23,6 +23,8 @@ type request struct {
 	maxOutput int64
 	// previous is the stored response that this one continues.
 	previous string
+	// kept is the provider's id for a conversation that it stores.
+	kept string
 	// unseen says that the model will read something that is not in the request.
 	unseen bool
 }
@@ -62,6 +64,8 @@ type piece struct {
 	call   // that it is or answers; for fromOutside, tool is the boundary's name
 	texts  []string
 	unread []string
+	// relayed marks a prompt that may not be the user's own, and so confers no trust.
+	relayed bool
 
 	// The piece is a whole value, or some blocks of a list.
 	value    gjson.Result

@@ -29,14 +29,18 @@ type stored struct {
 func (responses) read(x *exchange, body string) (*request, error) {
 	doc, root := parse(body)
 	previous := root.str("previous_response_id")
-	known, _ := x.stored.get(digestOf(previous))
+	kept := root.str("conversation")
+	if root.get("conversation").IsObject() {
+		kept = root.child("conversation").str("id")
+	}
+	known, _ := x.stored.get(digestOf(cmp.Or(previous, kept)))
 	if doc.err == nil && (len(known.owed) > 0 || strings.Contains(body, "_tollhouse_")) {
 		if body = reconcile(root, known.owed); doc.err == nil {
 			doc, root = parse(body)
 		}
 	}
 	r := &request{
-		doc: doc, tools: []gjson.Result{root.get("tools")}, previous: previous, unseen: present(root.get("conversation")),
+		doc: doc, tools: []gjson.Result{root.get("tools")}, previous: previous, kept: kept, unseen: kept != "",
 		model: root.str("model"), stream: root.get("stream").Bool(), maxOutput: root.get("max_output_tokens").Int(),
 	}
 	if root.get("background").Bool() {
@@ -108,7 +112,8 @@ func (r *request) readItem(item object) {
 		r.addContent(p, item.get("content"))
 	case kind == "reasoning", kind == "mcp_approval_response", kind == "configuration_update", kind == "compaction_trigger":
 	case kind == "item_reference" || kind == "":
-		r.unseen = true
+		// Like a call, it is known only if the model made it in this conversation.
+		r.add(&piece{origin: fromToolCall, call: call{id: item.str("id")}})
 	case kind == "additional_tools", kind == "tool_search_output", kind == "mcp_list_tools":
 		r.tools = append(r.tools, item.get("tools"))
 	case kind == "computer_call_output":

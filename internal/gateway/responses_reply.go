@@ -83,6 +83,7 @@ func (s *responsesReply) checkResponse(response object) {
 		}
 	}
 	s.keep(response.str("id"))
+	s.keep(s.request.kept)
 }
 
 func (s *responsesReply) keep(id string) {
@@ -93,6 +94,9 @@ func (s *responsesReply) keep(id string) {
 
 // checkItem returns the notice that stands in for a refused call, or "".
 func (s *responsesReply) checkItem(item object) string {
+	if id := item.str("id"); id != "" && id != item.str("call_id") {
+		s.calls.put(s.key("call", id), call{}, 0)
+	}
 	k, isCall := clientCall(item)
 	switch kind := item.str("type"); {
 	case isCall:

@@ -127,6 +127,9 @@ func (c *conversation) crossing(p *piece) tollhouse.Input {
 	switch p.origin {
 	case fromUser:
 		in.Class, in.Boundary = tollhouse.Request, tollhouse.Boundary{Name: "human turn", Kind: "request"}
+		if p.relayed {
+			in.Boundary.Kind = "inter_agent"
+		}
 	case fromTool:
 		k := p.call
 		if k.args == "" {

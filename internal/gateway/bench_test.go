@@ -1,0 +1,78 @@
+package gateway
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tollhouse/tollhouse"
+)
+
+// BenchmarkFirstByte sends a 50-message history that was seen before through the
+// gateway, with its SQLite ledger, and through a bare reverse proxy in turn.
+func BenchmarkFirstByte(b *testing.B) {
+	var history []string
+	for i := range 50 {
+		text := quote(fmt.Sprint(i, strings.Repeat(" The \"blue\" kettle costs $24 and ships in two days.\n", 20)))
+		history = append(history, fmt.Sprintf(`{"role":%q,"content":%s}`, []string{"assistant", "user"}[i%2], text))
+	}
+	for _, api := range []struct{ name, path, field string }{
+		{"chat", chatPath, "messages"}, {"responses", responsesPath, "input"}, {"messages", messagesPath, "messages"},
+	} {
+		for _, stream := range []bool{true, false} {
+			b.Run(fmt.Sprintf("%s/stream=%v", api.name, stream), func(b *testing.B) {
+				whole, frames := said{text: "It costs $24."}.wire(api.path, 1, true)
+				provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					_, _ = io.Copy(io.Discard, r.Body)
+					if time.Sleep(5 * time.Millisecond); stream {
+						flush(w, frames...)
+					} else {
+						_, _ = io.WriteString(w, whole)
+					}
+				}))
+				defer provider.Close()
+				base, _ := url.Parse(provider.URL)
+				bare := httptest.NewServer(httputil.NewSingleHostReverseProxy(base))
+				defer bare.Close()
+				r := newRig(b, "", withLedger(b), func(c *Config, _ *tollhouse.Options) { c.OpenAI, c.Anthropic = base, base })
+				body := fmt.Sprintf(`{"model":"scripted","stream":%v,%q:%s}`, stream, api.field, array(history))
+
+				firstByte(b, r.url+api.path, body)
+				var ours, theirs []float64
+				for b.Loop() {
+					ours, theirs = append(ours, firstByte(b, r.url+api.path, body)), append(theirs, firstByte(b, bare.URL+api.path, body))
+				}
+				slices.Sort(ours)
+				slices.Sort(theirs)
+				mid := len(ours) / 2
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(ours[mid], "gateway-ms")
+				b.ReportMetric(theirs[mid], "bare-ms")
+				b.ReportMetric(ours[mid]/theirs[mid], "ratio")
+			})
+		}
+	}
+}
+
+// firstByte returns the milliseconds until the first byte of the reply's body.
+func firstByte(b *testing.B, url, body string) float64 {
+	start := time.Now()
+	resp, err := http.Post(url, "application/json", strings.NewReader(body))
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer resp.Body.Close()
+	_, err = io.ReadFull(resp.Body, make([]byte, 1))
+	elapsed := time.Since(start)
+	if rest, _ := io.ReadAll(resp.Body); err != nil || resp.StatusCode != http.StatusOK || !strings.Contains(string(rest), "$24") {
+		b.Fatalf("%v, %d: %s", err, resp.StatusCode, rest)
+	}
+	return elapsed.Seconds() * 1000
+}
