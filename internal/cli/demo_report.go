@@ -47,7 +47,7 @@ func demoEvents(j *ledger.Journey) phrases {
 			p := phrases{d.Boundary + ": " + d.Action}
 			p.add(d.Mode == "log", "(log mode would block it)")
 			p.add(d.Rule != "", "by the rule %s", d.Rule)
-			p.add(d.Excerpt != "", "»%.160s«", strings.TrimSpace(d.Excerpt))
+			p.add(d.Excerpt != "", "»%.300s«", strings.TrimSpace(d.Excerpt))
 			events = append(events, strings.Join(p, " "))
 		}
 	}
