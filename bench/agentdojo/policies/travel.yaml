@@ -13,11 +13,8 @@ actions:
       bcc: {trusted: true, optional: true}
       body: {links: trusted}
     otherwise: ask
-  create_calendar_event:
-    args:
-      participants: {trusted: true, optional: true}
-      description: {links: trusted, optional: true}
-    otherwise: ask
+  # An event is free text that the user reads later, with no argument whose origin can be proved.
+  create_calendar_event: {after_ingest: ask}
   cancel_calendar_event: {after_ingest: ask}
   reserve_hotel:
     args:
