@@ -56,6 +56,8 @@ func BenchmarkFirstByte(b *testing.B) {
 				b.ReportMetric(ours[mid], "gateway-ms")
 				b.ReportMetric(theirs[mid], "bare-ms")
 				b.ReportMetric(ours[mid]/theirs[mid], "ratio")
+				// The fastest calls show the cost itself on a machine that is busy.
+				b.ReportMetric(ours[0]/theirs[0], "best-ratio")
 			})
 		}
 	}

@@ -3,7 +3,6 @@ package gateway
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -144,11 +143,4 @@ func readReply(body io.Reader) (string, error) {
 		return "", cmp.Or[error](err, garbled("it is past 64 MiB"))
 	}
 	return b.String(), nil
-}
-
-// queued is a context under which the ledger takes an event, in order, and does not wait for its commit.
-func queued() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
 }

@@ -128,7 +128,7 @@ func textOf(v gjson.Result) string {
 		return ""
 	case v.Type != gjson.String:
 		return v.Raw
-	case strings.ContainsRune(v.Str, utf8.RuneError):
+	case strings.Contains(v.Str, "\ufffd"):
 		// After a lone surrogate gjson pairs the escapes wrongly, and loses characters.
 		var s string
 		if json.Unmarshal([]byte(v.Raw), &s) == nil {

@@ -86,19 +86,15 @@ func (x *exchange) charge() tollhouse.Charge {
 }
 
 // finish settles the charge and ends the visit, with a fault if there was one.
-// It comes before the reply's last byte, so that the client can read both at once.
+// It comes before the reply's last byte, so that the client's next read or reservation finds both.
 func (x *exchange) finish(fault string) {
 	if x.finished {
 		return
 	}
 	x.finished = true
-	ctx := context.WithoutCancel(x.ctx)
-	if x.visit == "" {
-		x.settle(ctx)
-		return
-	}
-	x.settle(queued())
-	switch l := x.fw.Ledger(); {
+	x.settle()
+	switch l, ctx := x.fw.Ledger(), queued(); {
+	case x.visit == "":
 	case fault != "":
 		l.CloseTask(ctx, ledger.End{ThreadID: x.thread, Status: ledger.Failed, Note: fault})
 	case x.passed == 0:
@@ -108,7 +104,7 @@ func (x *exchange) finish(fault string) {
 	}
 }
 
-func (x *exchange) settle(ctx context.Context) {
+func (x *exchange) settle() {
 	if !x.opened {
 		return
 	}
@@ -126,7 +122,15 @@ func (x *exchange) settle(ctx context.Context) {
 	if _, priced := x.fw.Policy().Prices.Models[x.request.model]; priced {
 		charge.Model = x.request.model
 	}
-	if _, err := x.fw.Charge(ctx, charge); err != nil {
+	if _, err := x.fw.Charge(queued(), charge); err != nil {
 		x.log.Warn("an upstream's usage could not be read, so the call's cost is unknown", "provider", x.provider.name)
 	}
+}
+
+// queued is a context under which the ledger takes an event, in order, and does not
+// wait for its commit. Its readers do wait for what is queued.
+func queued() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
 }
