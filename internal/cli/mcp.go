@@ -35,7 +35,7 @@ func newMCPCommand(a *app) *cobra.Command {
 		Long: `Stand between an MCP client and one server. The client runs this command and
 speaks to it on stdio. Tool calls are held to the policy's action rules, and all
 that the server sends is screened. With --db, each call is recorded.`,
-		Example: `  tollhouse mcp --policy agent.yaml -- uvx mcp-server-fetch
+		Example: `  tollhouse mcp --policy agent.yaml -- uvx mcp-server-git
   tollhouse mcp --url https://mcp.example/mcp --header 'Authorization: Bearer ${MCP_KEY}'`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if config.Server, err = a.mcpServer(args, endpoint, headers); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tollhouse/tollhouse/internal/adapt"
 )
@@ -64,13 +65,22 @@ func (s *Session) screenListing(ctx context.Context, method string, result json.
 }
 
 func (s *Session) screenItems(ctx context.Context, method string, items []gjson.Result) ([]json.RawMessage, error) {
+	// Side by side, since a judge takes its time.
+	blocked := make([]bool, len(items))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			blocked[i], err = s.standing.Blocked(ctx, s.conversation(ctx), fmt.Sprintf("definition of %.128s", item.Get("name").Str), item.Raw)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
 	kept := []json.RawMessage{}
-	for _, item := range items {
-		name := item.Get("name").Str
-		hidden, err := s.standing.Blocked(ctx, s.conversation(ctx), fmt.Sprintf("definition of %.128s", name), item.Raw)
-		if err != nil {
-			return nil, err
-		}
+	for i, item := range items {
+		name, hidden := item.Get("name").Str, blocked[i]
 		if method == "tools/list" {
 			hidden = s.noteTool(ctx, name, item, hidden)
 		} else if hidden {
