@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tollhouse/tollhouse/internal/price"
 	"github.com/tollhouse/tollhouse/ledger"
@@ -58,14 +59,19 @@ func (f *Firewall) Charge(ctx context.Context, c Charge) (Receipt, error) {
 		CacheWrite: u[price.CacheWrite], CacheWrite1h: u[price.CacheWrite1h],
 		Output: u[price.Output] + u[price.AudioOutput], Reasoning: u[price.Reasoning],
 	}
-	if row.NanoUSD, row.PriceSource, err = f.cost(c.CostUSD, c.Provider, c.Model, u); err != nil {
+	if row.NanoUSD, row.PriceSource, err = f.cost(ctx, c.CostUSD, c.Provider, c.Model, u); err != nil {
 		return Receipt{}, err
 	}
-	return Receipt{dollars(row.NanoUSD), row.PriceSource, row.Tokens, f.opts.Ledger.RecordCharge(ctx, row)}, nil
+	ledgers := f.ledgers(ctx)
+	committed := len(ledgers) > 0
+	for _, l := range ledgers {
+		committed = l.RecordCharge(ctx, row) && committed
+	}
+	return Receipt{dollars(row.NanoUSD), row.PriceSource, row.Tokens, committed}, nil
 }
 
 // cost returns nano-dollars and their source, or nil if they are unknown.
-func (f *Firewall) cost(usd *float64, provider, model string, u price.Usage) (*int64, string, error) {
+func (f *Firewall) cost(ctx context.Context, usd *float64, provider, model string, u price.Usage) (*int64, string, error) {
 	if usd != nil {
 		nano, err := price.Nano(*usd)
 		if err != nil {
@@ -73,8 +79,12 @@ func (f *Firewall) cost(usd *float64, provider, model string, u price.Usage) (*i
 		}
 		return &nano, "reported", nil
 	}
+	prices := f.prices
+	if h := f.hostOf(ctx); h != f {
+		prices = slices.Concat(prices, h.prices)
+	}
 	// Frameworks report zeros when the provider reported nothing.
-	if rates, source := f.prices.Find(provider, model, f.now()); rates != nil && u != (price.Usage{}) {
+	if rates, source := prices.Find(provider, model, f.now()); rates != nil && u != (price.Usage{}) {
 		if nano, ok := rates.Cost(u); ok {
 			return &nano, source, nil
 		}
@@ -118,11 +128,12 @@ func (f *Firewall) Reserve(ctx context.Context, e Estimate) (Grant, error) {
 	if min(e.InputTokens, e.OutputTokens) < 0 || max(e.InputTokens, e.OutputTokens) > price.MaxCount {
 		return Grant{}, errors.New("a token count is out of range: give a whole number from 0 to 10^12")
 	}
-	budget, l := f.policy.Budget, f.opts.Ledger
+	h := f.hostOf(ctx)
+	budget, l := f.policy.Budget.within(h.policy.Budget), h.opts.Ledger
 	if !budget.capped() && e.CostUSD == nil {
 		return Grant{Granted: true}, nil
 	}
-	nano, _, err := f.cost(e.CostUSD, e.Provider, e.Model, price.Usage{price.Input: max(e.InputTokens, 1), price.Output: e.OutputTokens})
+	nano, _, err := f.cost(ctx, e.CostUSD, e.Provider, e.Model, price.Usage{price.Input: max(e.InputTokens, 1), price.Output: e.OutputTokens})
 	if err != nil || !budget.capped() {
 		return Grant{Granted: err == nil}, err
 	}

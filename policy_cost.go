@@ -45,6 +45,20 @@ type ModelPrice struct {
 
 func (b Budget) capped() bool { return b.TaskUSD != nil || b.DayUSD != nil }
 
+// within returns the budget that keeps to both b and other.
+func (b Budget) within(other Budget) Budget {
+	lower := func(x, y *float64) *float64 {
+		if x == nil || y != nil && *y < *x {
+			return y
+		}
+		return x
+	}
+	return Budget{
+		TaskUSD: lower(b.TaskUSD, other.TaskUSD), DayUSD: lower(b.DayUSD, other.DayUSD),
+		AllowUnpriced: (b.AllowUnpriced || !b.capped()) && (other.AllowUnpriced || !other.capped()),
+	}
+}
+
 func (b Budget) check(c policyCheck) {
 	checkUSD(c.at("task_usd"), b.TaskUSD)
 	checkUSD(c.at("day_usd"), b.DayUSD)

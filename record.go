@@ -3,9 +3,11 @@ package tollhouse
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/host"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -14,6 +16,26 @@ const maxExcerpt = 2 << 10
 
 // Ledger returns the ledger given in the options, or nil.
 func (f *Firewall) Ledger() *ledger.Ledger { return f.opts.Ledger }
+
+// hostOf returns the firewall whose ledger holds the context's visit. That is f,
+// unless the context names another.
+func (f *Firewall) hostOf(ctx context.Context) *Firewall {
+	if h, ok := ctx.Value(host.Key{}).(*Firewall); ok && h.opts.Ledger != nil {
+		return h
+	}
+	return f
+}
+
+// ledgers returns where a decision or charge is filed: none, one or two places.
+func (f *Firewall) ledgers(ctx context.Context) []*ledger.Ledger {
+	var all []*ledger.Ledger
+	for _, l := range []*ledger.Ledger{f.hostOf(ctx).opts.Ledger, f.opts.Ledger} {
+		if l != nil && !slices.Contains(all, l) {
+			all = append(all, l)
+		}
+	}
+	return all
+}
 
 // currentVisit fills in a task and visit from the context. The context's visit
 // counts only within its own task.
@@ -46,15 +68,14 @@ func decisionRow(d *Decision, at time.Time) ledger.Decision {
 
 // record files a decision under the visit and time at which it was admitted.
 func (f *Firewall) record(ctx context.Context, c *crossing, d *Decision, hash string) {
-	if f.opts.Ledger == nil {
-		return
+	for _, l := range f.ledgers(ctx) {
+		row := decisionRow(d, c.at)
+		row.ThreadID, row.Key, row.Conversation, row.Hash = c.Thread, c.Visit, c.Conversation, hash
+		if f.policy.Ledger.Excerpts {
+			row.Excerpt = excerpt(c.Payload, d.Spans)
+		}
+		l.RecordDecision(ctx, row)
 	}
-	row := decisionRow(d, c.at)
-	row.ThreadID, row.Key, row.Conversation, row.Hash = c.Thread, c.Visit, c.Conversation, hash
-	if f.policy.Ledger.Excerpts {
-		row.Excerpt = excerpt(c.Payload, d.Spans)
-	}
-	f.opts.Ledger.RecordDecision(ctx, row)
 }
 
 func excerpt(payload string, spans []Span) string {

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/internal/host"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -100,11 +101,17 @@ func awaitAdoption(ctx context.Context) {
 	}
 }
 
-// withHandle gives a request the firewall of its handle.
+// withHandle gives a request the firewall of its handle, and that of its host:
+// the handle that recorded the visit in which it is made.
 func (e *engine) withHandle(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if h := e.handles.get(r.Header.Get("Tollhouse-Handle")); h != nil {
-			r = r.WithContext(withCall(api.WithFirewall(r.Context(), h.fw), r.Header))
+			ctx := withCall(api.WithFirewall(r.Context(), h.fw), r.Header)
+			if recorder := e.handles.get(r.Header.Get("Tollhouse-Host")); recorder != nil {
+				recorder.admit(h.fw)
+				ctx = context.WithValue(ctx, host.Key{}, recorder.fw)
+			}
+			r = r.WithContext(ctx)
 		}
 		next.ServeHTTP(w, r)
 	})

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
@@ -35,6 +37,33 @@ type spec struct {
 type handle struct {
 	fw     *tollhouse.Firewall
 	ledger *sharedLedger // or nil
+	// guests holds, as weak pointers, the firewalls that have worked in this
+	// handle's visits. Their late verdicts still need its ledger.
+	guests sync.Map
+}
+
+func (h *handle) admit(guest *tollhouse.Firewall) {
+	key := weak.Make(guest)
+	if _, known := h.guests.LoadOrStore(key, nil); !known {
+		runtime.AddCleanup(guest, func(host weak.Pointer[handle]) {
+			if h := host.Value(); h != nil {
+				h.guests.Delete(key)
+			}
+		}, weak.Make(h))
+	}
+}
+
+// awaitGuests leaves time for the ledger to be written, however slow they are.
+func (h *handle) awaitGuests(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout/2)
+	defer cancel()
+	for key := range h.guests.Range {
+		pointer, _ := key.(weak.Pointer[tollhouse.Firewall])
+		if guest := pointer.Value(); guest != nil {
+			err = cmp.Or(err, guest.Flush(ctx))
+		}
+	}
+	return err
 }
 
 type handles struct {
@@ -129,7 +158,7 @@ func (e *engine) retire(ctx context.Context, h *handle) error {
 	if h == nil {
 		return nil
 	}
-	return errors.Join(h.fw.Flush(ctx), e.ledgers.release(ctx, h.ledger))
+	return errors.Join(h.awaitGuests(ctx), h.fw.Flush(ctx), e.ledgers.release(ctx, h.ledger))
 }
 
 func (e *engine) releaseLater(id string) { e.retireLater(e.handles.swap(id, nil)) }

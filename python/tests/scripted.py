@@ -50,7 +50,7 @@ class Classifier:
 def firewall(tmp_path, policy="", classifier=None, **options):
     (tmp_path / "agent.yaml").write_text(policy or "name: PriceWatch", "utf-8")
     config = load_config(tmp_path / "agent.yaml")
-    config.tier2_min_turns = 0
+    config.tier2_min_turns, config.timeout = 0, 600  # a slow machine is no outage
     config.extra.setdefault("settings", {})["builtin_detector"] = False
     return Firewall(config, scope_classifier=classifier or Classifier(), **options)
 

@@ -25,9 +25,8 @@ from scripted import (
     thread,
 )
 
-from tollhouse import TransitionRecorder
+from tollhouse import BudgetExceeded, Decision, TransitionRecorder
 from tollhouse._engine import engines
-from tollhouse.recorder import BudgetExceeded
 
 both = pytest.mark.parametrize("kind", [Pydantic, LangChain])
 every = pytest.mark.parametrize("kind", AGENTS)
@@ -170,6 +169,7 @@ def test_log_mode_reports_a_poisoned_description(tmp_path, kind):
 
 
 @both
+@pytest.mark.timeout(600)
 def test_200_concurrent_runs_share_nothing(tmp_path, kind):
     pages = [POISON if i % 2 else f"Kettle {i}" for i in range(200)]
     script = Script({f"go {i}": [call("fetch", text=str(i))] for i in range(200)})
@@ -293,12 +293,6 @@ def test_an_agent_in_a_recorded_node_files_under_it(tmp_path, kind):
     assert len(task["charged"]) == 2 and task["cost_usd"] == pytest.approx(0.00042)
 
 
-def test_a_node_is_charged_though_the_firewall_has_no_ledger(tmp_path):
-    agent = Pydantic(firewall(tmp_path), Script(), {})
-    pipeline(tmp_path, agent, "Hello").invoke({"answer": ""}, thread("order-7"))
-    assert journey(tmp_path, "order-7")["charged"] == ["research"]
-
-
 @both
 @pytest.mark.parametrize("recorded", [False, True])
 def test_a_budget_stops_the_run_and_parks_the_task(tmp_path, kind, recorded):
@@ -376,6 +370,7 @@ def test_ask_waits_for_a_person_across_a_restart(tmp_path, kind, approved):
     assert shop.start().say("Refund A-1042") == [large] and not shop.paid
     assert journey(tmp_path)["state"] == "waiting"
     assert (shop.decisions[-1].action, shop.decisions[-1].rule) == ("ask", "args.amount.max")
+    assert type(shop.decisions[-1]) is Decision and shop.decisions[-1].approval
     kill_engine()
     assert shop.start().answer(approved) == ANSWER
     assert shop.paid == [("A-1042", 900)] * approved

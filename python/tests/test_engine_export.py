@@ -4,6 +4,8 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from patience import PATIENT
+
 SCRIPT = """
 from tollhouse import TransitionRecorder
 
@@ -27,7 +29,7 @@ def test_the_private_engine_exports_visits_before_it_exits():
         env = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
         env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{httpd.server_port}"
         try:
-            subprocess.run([sys.executable, "-c", SCRIPT], env=env, check=True)
+            subprocess.run([sys.executable, "-c", PATIENT + SCRIPT], env=env, check=True)
         finally:
             httpd.shutdown()
     assert any(path == "/v1/traces" and b"weigh_parcel" in body for path, body in received)

@@ -171,19 +171,11 @@ def test_elevated_posture_uses_the_tightened_classifier():
         assert firewall.inspect("page", cls="ingest", session=token).action == "withhold"
 
 
-def test_inspect_absorbs_a_classifier_error_and_evaluate_raises_it(caplog, monkeypatch):
-    # The engine's log lines reach Python on a thread of their own.
-    logged = threading.Event()
-
-    def emit(record):
-        if "the classifier failed" in record.getMessage():
-            logged.set()
-
-    monkeypatch.setattr(caplog.handler, "emit", emit)
+def test_inspect_absorbs_a_classifier_error_and_evaluate_raises_it(logged):
     firewall = Firewall(scope_classifier=Broken(), fail="closed")
     d = firewall.inspect("page", cls="ingest")
     assert (d.verdict, d.action, d.cause) == ("review", "withhold", "outage")
-    assert logged.wait(30)
+    assert logged("the classifier failed")
     with pytest.raises(KeyError, match="weights"):
         firewall.evaluate("page", cls="ingest")
 

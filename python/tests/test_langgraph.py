@@ -473,5 +473,4 @@ def test_an_agent_in_a_node_is_charged_there_once(bench, framework, shares_ledge
     key = task["transitions"][1]["key"]
     inside = [v["transition_id"] for v in task["transitions"] if key in (v["key"], v["parent"])]
     assert task["charges"][0]["transition_id"] in inside
-    if shares_ledger:
-        assert [decision["transition_id"] in inside for decision in task["decisions"]] == [True]
+    assert [decision["transition_id"] in inside for decision in task["decisions"]] == [True]

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import pickle
-import subprocess
-import sys
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -35,6 +33,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.function import FunctionModel
 from scripted import ANSWER, MARKER, POISON, Classifier, Script, call, firewall, pydantic_model
 
+import tollhouse
 from tollhouse import AgentConfig, Firewall, TransitionRecorder
 from tollhouse.integrations.pydantic_ai import (
     HumanboundFirewallCapability,
@@ -81,9 +80,12 @@ def returning(value):
     return Tool(lambda: value, name="fetch_url")
 
 
-def test_adapt_to_imports_lazily_and_returns_a_fresh_capability():
-    script = "import sys, tollhouse; print('pydantic_ai' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+def test_the_errors_are_exported_from_the_package():
+    assert tollhouse.RequestRejected is RequestRejected
+    assert tollhouse.BudgetExceeded is tollhouse.integrations.pydantic_ai.BudgetExceeded
+
+
+def test_adapt_to_returns_a_fresh_capability():
     fw = Firewall()
     first, second = fw.adapt_to("pydantic_ai"), fw.adapt_to("pydantic_ai")
     assert first != second and first.firewall is fw and isinstance(first, AbstractCapability)

@@ -234,7 +234,7 @@ def test_a_locked_database_holds_nobody_up_and_loses_nothing(recorder, rows, pat
 
 
 @pytest.mark.parametrize("fault", ["corrupt", "no folder", "no server", "no table"])
-def test_a_ledger_problem_is_logged_and_swallowed(path, fault, caplog):
+def test_a_ledger_problem_is_logged_and_swallowed(path, fault, caplog, logged):
     target = {
         "no folder": path / "a" / "b.db",
         "no server": f"postgres://me:hunter2@/db?host={path.parent}",
@@ -251,7 +251,7 @@ def test_a_ledger_problem_is_logged_and_swallowed(path, fault, caplog):
         journey = recorder.transitions("t")
     if fault != "no table":
         assert journey == []
-    assert caplog.records or journey
+    assert journey or logged()
     assert "hunter2" not in caplog.text
 
 

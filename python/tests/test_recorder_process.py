@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import signal
 import socket
@@ -15,13 +16,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from patience import PATIENT
 
 from tollhouse import AgentConfig, TransitionRecorder, read_transitions
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and fork")
 
 ROOT = Path(__file__).resolve().parents[2]
-RECORDER = """
+RECORDER = f"""{PATIENT}
 import asyncio, os, signal, sqlite3, threading
 from tollhouse import AgentConfig, TransitionRecorder
 from tollhouse._engine import engines
@@ -38,8 +40,8 @@ def graph_of(node, recorder=recorder):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(script, prelude=RECORDER, **env):
-        command = [sys.executable, "-c", prelude + textwrap.dedent(script)]
+    def run(script, **env):
+        command = [sys.executable, "-c", RECORDER + textwrap.dedent(script)]
         env = os.environ | env
         return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
@@ -57,7 +59,7 @@ def column(tmp_path):
 
 def test_rows_that_are_still_queued_land_at_exit(run, column):
     done = run("""
-        gate = threading.Event()
+        gate, _outbox.PATIENCE = threading.Event(), 0.01
         recorder._outbox.put("t", gate.wait)
         enter(*map(str, range(1, 51)))
         engines.before_exit.insert(0, lambda seconds: gate.set())
@@ -127,7 +129,7 @@ def test_a_hung_engine_holds_up_neither_the_pipeline_nor_its_event_loop(run, col
             return wait(self, receipt)
         async def node(state):
             return {"ran": True}
-        Outbox.wait, plain = wait, Outbox.wait
+        Outbox.wait, plain, _outbox.PATIENCE = wait, Outbox.wait, 0.01
         os.kill(engines.process.pid, signal.SIGSTOP)
         try:
             print(asyncio.run(graph_of(node).ainvoke({})))
@@ -202,11 +204,13 @@ def test_recorders_share_a_postgres_ledger(postgres):
     assert moves == [(None, "plan"), ("plan", "build")]
 
 
-def test_the_example(run):
-    done = run((ROOT / "examples/langgraph/refund.py").read_text(), "", OPENAI_API_KEY="")
-    assert done.returncode == 0, done.stderr
-    assert re.findall(r"is (\w+)", done.stdout) == ["waiting", "done"]
-    journey = [line.split() for line in done.stdout.splitlines()[-6:]]
+def test_the_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    runpy.run_path(str(ROOT / "examples/langgraph/refund.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert re.findall(r"is (\w+)", printed) == ["waiting", "done"]
+    journey = [line.split() for line in printed.splitlines()[-6:]]
     assert [visit[0] for visit in journey] == [
         "intake",
         "check",
@@ -218,8 +222,8 @@ def test_the_example(run):
     assert journey[3][2] == "$0.000096"
 
 
-def test_the_manuals_snippets(run):
-    pages = (ROOT / "docs/langgraph.md").read_text()
-    done = run("\n".join(re.findall(r"```python\n(.*?)```", pages, re.DOTALL)), "")
-    assert done.returncode == 0, done.stderr
-    assert "['plan', 'build']" in done.stdout
+def test_the_manuals_snippets(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/langgraph.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert "['plan', 'build']" in capsys.readouterr().out

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from langchain.tools import ToolRuntime, tool
 from pydantic_ai import Agent, FunctionToolset, RunContext
 from scripted import Script, chat_model
 
+from tollhouse import load_config
 from tollhouse.tool_schemas import tool_schemas
 
 
@@ -54,3 +56,15 @@ def test_the_command_prints_only_json(tmp_path):
     for source, cause in (("shop", "names no attribute"), ("shop:agent", "no attribute 'agent'")):
         failed = run(source)
         assert (failed.returncode, failed.stdout) == (2, "") and cause in failed.stderr
+
+
+def test_init_drafts_rules_for_a_real_agent_in_an_environment_that_is_not_active(tmp_path):
+    (tmp_path / "shop.py").write_text(
+        "from pydantic_ai import Agent\n"
+        "def send_email(to: str): 'Send a mail.'\n"
+        "agent = Agent(tools=[send_email])\n"
+    )
+    command = [sys.executable, "-m", "tollhouse", "init", "--tools", "shop:agent"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": ""}, check=True)
+    rules = load_config(tmp_path / "agent.yaml").extra["actions"]
+    assert rules["send_email"]["args"]["to"]["trusted"]

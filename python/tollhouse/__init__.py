@@ -9,7 +9,7 @@ The rules run in an engine process, which starts on first use and not on import.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._errors import EngineError
+from ._errors import BudgetExceeded, EngineError
 from .config import load_config
 from .detectors import AttackDetector, AttackDetectorEnsemble
 from .firewall import Firewall
@@ -20,6 +20,7 @@ from .models import CLASSES, VERDICT_MAP, AgentConfig, Category, EvalResult, Tur
 from .session import Session
 
 if TYPE_CHECKING:
+    from .integrations.pydantic_ai import RequestRejected as RequestRejected
     from .recorder import TransitionRecorder, read_transitions
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __all__ = [
     "AgentConfig",
     "AttackDetector",
     "AttackDetectorEnsemble",
+    "BudgetExceeded",
     "Category",
     "Decision",
     "EngineError",
@@ -53,7 +55,12 @@ __all__ = [
     "save_hbfw",
 ]
 
-_LAZY = {"TransitionRecorder": ".recorder", "read_transitions": ".recorder"}
+_LAZY = {
+    "TransitionRecorder": ".recorder",
+    "read_transitions": ".recorder",
+    # It needs Pydantic AI, so it is left out of __all__.
+    "RequestRejected": ".integrations.pydantic_ai",
+}
 
 # Hidden from type checkers, which would otherwise accept any name.
 if not TYPE_CHECKING:

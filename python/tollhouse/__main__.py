@@ -10,6 +10,8 @@ from ._process import find_binary
 
 
 def main() -> int:
+    # --tools imports the agent, whose environment is this one even if it was not activated.
+    os.environ.setdefault("TOLLHOUSE_PYTHON", sys.executable)
     try:
         command = [find_binary(), *sys.argv[1:]]
         if sys.platform == "win32":

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._client import utf8
+from ._engine import Handle
 from ._visit import current_visit
 from .guard import Decision, Guard
 from .models import CLASSES, Category, EvalResult, Verdict
@@ -29,6 +30,8 @@ class Crossing:
     unread: Sequence[str] = ()
     thread_id: str = ""
     visit: str = ""
+    #: The handle whose ledger holds the visit.
+    host: Handle | None = None
     agent_prompt: str = ""
     timeout: float | None = None
     #: The caller's context variables, for the user's classifier, detectors and streamer.
@@ -47,7 +50,7 @@ class Crossing:
         if visit := current_visit.get():
             self.thread_id = self.thread_id or visit.thread_id
             if self.thread_id == visit.thread_id:
-                self.visit = self.visit or visit.key
+                self.visit, self.host = self.visit or visit.key, visit.handle
         optional = {
             "window": self.window,
             "boundary": self.boundary and _boundary(self.boundary),
@@ -101,6 +104,8 @@ class Crossing:
             unread=answer["unread"],
             cause=answer.get("cause", ""),
             steps=answer["steps"],
+            rule=answer.get("rule", ""),
+            approval=answer.get("approval", ""),
         )
 
     def passed(self, mode: str, explanation: str) -> dict[str, Any]:

@@ -145,6 +145,7 @@ class Handle:
         self._headers = {"Tollhouse-Handle": self.name}
         self._lock = threading.Lock()
         self._known_to: Process | None = None
+        self._unfit_until = 0.0
         if spec is not None:
             engines.handles[self.name] = self
             weakref.finalize(self, engines.release, self.name).atexit = False
@@ -185,19 +186,38 @@ class Handle:
         timeout: float = TIMEOUT,
         headers: Mapping[str, str] | None = None,
         retry: bool = True,
+        host: "Handle | None" = None,
     ) -> Any:
         """Call a route and return its JSON. Raises EngineError, or Refused for an error status.
 
         A request that the private engine died under goes to the next one. Pass retry=False
         if it must not take effect twice; it is then sent again only if it never left.
+        `host` holds the visit in which the request is made, and its ledger gets the rows.
         """
         data = b"" if body is None else body if isinstance(body, bytes) else encode(body)
         if self.shared:
             return self.shared.request(method, path, data, {}, timeout)
         sent = {**self._headers, **headers} if headers else self._headers
-        return self._surviving(
-            lambda: self.process().client.request(method, path, data, sent, timeout), retry
-        )
+        if host and not host.shared:
+            sent = {**sent, "Tollhouse-Host": host.name}
+
+        def attempt() -> Any:
+            client = self.process().client
+            if host and not host.shared:
+                host._open_as_host()
+            return client.request(method, path, data, sent, timeout)
+
+        return self._surviving(attempt, retry)
+
+    def _open_as_host(self) -> None:
+        """A ledger that cannot be opened must neither stop screening nor slow each call."""
+        if time.monotonic() >= self._unfit_until:
+            try:
+                self.process()
+            except Disconnected:
+                raise
+            except EngineError:
+                self._unfit_until = time.monotonic() + TIMEOUT
 
     async def arequest(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         return await off_loop(lambda: self.request(method, path, body, **options))

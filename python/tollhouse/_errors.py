@@ -1,4 +1,4 @@
-"""What can go wrong between Python and the engine."""
+"""What can go wrong between Python and the engine, and what the engine refuses."""
 
 import logging
 
@@ -18,3 +18,17 @@ class Refused(EngineError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class BudgetExceeded(RuntimeError):
+    """The policy's budget refused a model call, which was not made.
+
+    `code` is "over_budget", "unpriced" or "unavailable".
+    """
+
+    def __init__(self, reason: str, code: str, thread_id: str) -> None:
+        super().__init__(reason, code, thread_id)
+        self.reason, self.code, self.thread_id = reason, code, thread_id
+
+    def __str__(self) -> str:
+        return self.reason

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -10,14 +11,24 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
-from ._errors import EngineError
+from ._errors import BudgetExceeded, EngineError
 from ._graph_visits import Run
-from .integrations._journey import (
-    _BYTES_PER_TOKEN,
-    _OUTPUT_TOKENS,
-    _TOKENS_PER_FILE,
-    BudgetExceeded,
-)
+from .integrations._journey import _BYTES_PER_TOKEN, _OUTPUT_TOKENS, _TOKENS_PER_FILE
+
+
+@dataclass
+class Metered:
+    """A call that the middleware reserves and charges, so the recorder only says what it heard."""
+
+    thread_id: str
+    #: Any further call meanwhile is made by inner middleware, and is the recorder's to charge.
+    begun: bool = False
+    #: Whether the provider will bill it, and what came of the reply.
+    billed: bool = False
+    reply: BaseMessage | None = None
+
+
+metered: ContextVar[Metered | None] = ContextVar("tollhouse_metered", default=None)
 
 
 @dataclass
@@ -26,6 +37,7 @@ class _Call:
     provider: str
     model: str
     reservation: str | None = None
+    metered: Metered | None = None
 
 
 class Charges(BaseCallbackHandler):
@@ -64,7 +76,10 @@ class Charges(BaseCallbackHandler):
         metadata, params = metadata or {}, invocation_params or {}
         model = metadata.get("ls_model_name") or params.get("model") or params.get("_type")
         call = _Call(key, str(metadata.get("ls_provider") or ""), str(model or "unknown"))
-        if self._recorder._has_budget():
+        theirs = metered.get()
+        if theirs and not theirs.begun and theirs.thread_id == self._run.thread_id:
+            call.metered, theirs.begun = theirs, True
+        elif self._recorder._has_budget():
             most = metadata.get("ls_max_tokens") or params.get("max_tokens")
             call.reservation = self._reserve(
                 provider=call.provider,
@@ -98,11 +113,16 @@ class Charges(BaseCallbackHandler):
         begun = message and (message.content or getattr(message, "tool_call_chunks", None))
         if begun or not isinstance(error, Exception):  # the provider bills a call that is cut off
             self._charge(call, response)
+        elif call.metered:
+            call.metered.begun = False  # a retry takes its place
         elif call.reservation:
             self._recorder._release(self._run.thread_id, call.reservation)
 
     def _charge(self, call: _Call, response: LLMResult | None) -> None:
         message = _message(response)
+        if call.metered:
+            call.metered.billed, call.metered.reply = True, message
+            return
         said = getattr(message, "response_metadata", None) or {}
         usage = getattr(message, "usage_metadata", None)
         if not usage and response and response.llm_output:

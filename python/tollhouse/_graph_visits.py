@@ -84,7 +84,7 @@ class Run(GraphCallbackHandler):
         begins = key != outer.key if outer else any(t.startswith("graph:step:") for t in tags or ())
         if not (begins and key) or name != kwargs.get("name") or name == START:
             return
-        visit = Visit(self.thread_id, key, self.recorder._handle)
+        visit = Visit(self.thread_id, key, self.recorder._handle, self.recorder._has_budget)
         node = self._nodes[run_id] = _Node(run_id, key, outer.key if outer else "", visit)
         status = status_of(inputs) or self._status
         if not outer:

@@ -82,9 +82,9 @@ class Outbox:
                     self._stalled = False
             settle()
 
-    def wait(self, receipt: Receipt, seconds: float = PATIENCE) -> bool:
+    def wait(self, receipt: Receipt) -> bool:
         """Report whether the job is over. After one wait runs out, the next return at once."""
-        if not (receipt.done() or self._stalled) and wait([receipt], seconds).not_done:
+        if not (receipt.done() or self._stalled) and wait([receipt], PATIENCE).not_done:
             with self._lock:
                 self._stalled = bool(self._lanes)
             self.warn("the engine is slow to answer, so records wait in a queue")

@@ -23,9 +23,9 @@ _call_names = itertools.count(1)
 class Screener:
     """A handle that screens. It always has an answer, engine or no engine."""
 
-    def __init__(self, spec: Mapping[str, Any], tiers: Tiers) -> None:
+    def __init__(self, spec: Mapping[str, Any], tiers: Tiers, *, records: bool = True) -> None:
         self.handle = Handle(spec, tiers.callbacks)
-        self._tiers = tiers
+        self._tiers, self._records = tiers, records
         self._warned = -math.inf
 
     def answer(
@@ -34,6 +34,8 @@ class Screener:
         """Return the answer, and whether the engine gave it. `timeout` is that of one tier."""
         patience = TIMEOUT + _MOST_WAITS * (crossing.timeout or timeout)
         too_large = False
+        if not self._records:
+            crossing.host = None
         try:
             try:
                 return self._ask(crossing, crossing.body | fields, patience), True
@@ -42,7 +44,7 @@ class Screener:
                     raise
             too_large = True
             body = crossing.without_text() | {"oversize": True}
-            return self.handle.request("POST", "/v1/screen", body), True
+            return self.handle.request("POST", "/v1/screen", body, host=crossing.host), True
         except EngineError as error:
             # Were this an outage, an id that is too long would be a way past fail="open".
             if isinstance(error, Refused) and error.code in ("invalid_request", "invalid_json"):
@@ -64,7 +66,9 @@ class Screener:
         crossing.context, crossing.handle = contextvars.copy_context(), handle
         tiers.calls[call] = crossing
         try:
-            return handle.request("POST", route, body, timeout=patience, headers=headers)
+            return handle.request(
+                "POST", route, body, timeout=patience, headers=headers, host=crossing.host
+            )
         finally:
             del tiers.calls[call]
 

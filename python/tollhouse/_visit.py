@@ -1,5 +1,6 @@
 """Where in a task's journey the running code is."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ class Visit:
     key: str = ""
     #: The handle whose ledger holds the visit.
     handle: Handle | None = None
+    #: Whether that handle has a budget. It may block.
+    budgeted: Callable[[], bool] = bool
 
 
 #: Set around a recorded node. Decisions made meanwhile are filed under it.

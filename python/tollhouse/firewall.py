@@ -174,7 +174,7 @@ class Firewall:
             mode = "passthrough" if config.mode == "passthrough" else "log"
             report = to_policy(config, {"classes": CLASSES, "mode": mode, "mode_by_class": {}})
             report_spec = spec | {"policy": dump(report), "ledger": ""}
-            self._reporter = Screener(report_spec, self._tiers)
+            self._reporter = Screener(report_spec, self._tiers, records=False)
         in_force = {k: v for k, v in policy.get("settings", {}).items() if k in _SETTINGS}
         self.config, self._policy = config, from_policy(policy)
         self.guard = Guard(**in_force, on_decision=on_decision)

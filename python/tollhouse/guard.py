@@ -38,6 +38,10 @@ class Decision:
     cause: str = ""
     #: The checks that ran, each with its name, outcome and elapsed_ms.
     steps: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    #: For a tool call: the action rule that failed, or that an approval overrode.
+    rule: str = ""
+    #: With the action "ask": the id that passes these exact arguments, once.
+    approval: str = ""
 
     def wait_explanation(self, timeout: float | None = None) -> str:
         """Return the explanation. A judge's words follow its verdict, so wait for them."""

@@ -12,11 +12,10 @@ from typing import Any, Self, TypeVar
 from . import _shared
 from ._client import encode, segment
 from ._engine import Handle, engines, ledger_address
-from ._errors import EngineError, Refused
+from ._errors import BudgetExceeded, EngineError, Refused
 from ._outbox import Outbox, Receipt
 from ._status import spell
 from .config import dump, load_config, to_policy
-from .integrations._journey import BudgetExceeded
 from .models import AgentConfig
 
 __all__ = ["BudgetExceeded", "TransitionRecorder", "read_transitions"]

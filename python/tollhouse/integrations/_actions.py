@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -27,16 +27,6 @@ _UNCHECKED = (
     "[Tollhouse could not check this call against its rules, so the tool did not run. "
     "Tell the user that it could not be done for now.]"
 )
-
-
-@dataclass(frozen=True)
-class Authorization(Decision):
-    """The decision on a tool call. Its action is "pass", "deny" or "ask"."""
-
-    #: The rule that failed, or that an approval overrode.
-    rule: str = ""
-    #: With "ask": the id that passes these exact arguments, once.
-    approval: str = ""
 
 
 class Rules:
@@ -65,7 +55,7 @@ class Rules:
 
     def authorize(
         self, tool: str, args: object, call_id: str, visit: Visit, approval: str, can_ask: bool
-    ) -> Authorization:
+    ) -> Decision:
         adapter, ruled = self._adapter, bool(self._ruled.get(tool))
         boundary = {"name": tool, "kind": "action", "args": args, "tool_call_id": call_id}
         crossing = Crossing("", "request", boundary=boundary)
@@ -84,13 +74,12 @@ class Rules:
             if ruled:
                 self._catch_up()
             patience = TIMEOUT + 2 * self._policy.timeout
-            answer = adapter._handle.request("POST", "/v1/authorize", call, timeout=patience)
+            answer = adapter._handle.request(
+                "POST", "/v1/authorize", call, timeout=patience, host=visit.handle
+            )
         except (EngineError, ValueError, RecursionError) as error:
             answer = self._unanswered(crossing, tool, error)
-        fields: dict[str, Any] = vars(crossing.decision(answer)) | {"cls": "", "result": None}
-        decision = Authorization(
-            **fields, rule=answer.get("rule", ""), approval=answer.get("approval", "")
-        )
+        decision = replace(crossing.decision(answer), cls="", result=None)
         if ruled or decision.action != "pass":
             adapter.firewall._announce(decision)
         return decision

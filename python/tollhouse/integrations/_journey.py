@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .._client import segment, utf8
 from .._engine import Handle
-from .._errors import EngineError, log
+from .._errors import BudgetExceeded, EngineError, log
 from .._visit import Visit
 
 if TYPE_CHECKING:  # it needs Pydantic, and the recorder imports this module without
@@ -21,20 +22,6 @@ _BYTES_PER_TOKEN = 3
 _TOKENS_PER_FILE = 1600
 
 
-class BudgetExceeded(RuntimeError):
-    """The policy's budget refused a model call, which was not made.
-
-    `code` is "over_budget", "unpriced" or "unavailable".
-    """
-
-    def __init__(self, reason: str, code: str, thread_id: str) -> None:
-        super().__init__(reason, code, thread_id)
-        self.reason, self.code, self.thread_id = reason, code, thread_id
-
-    def __str__(self) -> str:
-        return self.reason
-
-
 class Journey:
     """Where one run is filed: under the visit that it runs inside, or as a task of its own.
 
@@ -42,22 +29,35 @@ class Journey:
     """
 
     def __init__(
-        self, conversation_id: str, inside: Visit | None, own: Handle, has_ledger: bool
+        self,
+        conversation_id: str,
+        inside: Visit | None,
+        own: Handle,
+        has_ledger: bool,
+        has_budget: bool,
     ) -> None:
-        self._inside, self._own = inside, own
+        self._inside, self._own, self._has_budget = inside, own, has_budget
         self.thread_id = inside.thread_id if inside else conversation_id
-        self._ledger = own if has_ledger else inside.handle if inside else None
+        #: The recorder or outer agent whose ledger holds the visit.
+        self.host = inside.handle if inside else None
+        self._ledger = self.host or (own if has_ledger else None)
         #: Whether this run's calls are the task's visits.
-        self.leads = has_ledger and not (inside and inside.handle)
+        self.leads = has_ledger and not self.host
 
     @property
     def recorded(self) -> bool:
         return self._ledger is not None
 
+    def budgeted(self) -> bool:
+        return self._has_budget or self._host_has_budget()
+
+    def _host_has_budget(self) -> bool:
+        return bool(self._inside and self.host and self._inside.budgeted())
+
     def visit(self, key: str) -> Visit:
         if self._inside and not self.leads:
             return self._inside
-        return Visit(self.thread_id, key if self.leads else "", self._ledger)
+        return Visit(self.thread_id, key if self.leads else "", self._ledger, self.budgeted)
 
     def enter(self, phase: str, key: str, *, parallel: bool = False) -> None:
         if self.leads:
@@ -84,7 +84,9 @@ class Journey:
             "output_tokens": max_tokens if isinstance(max_tokens, int) else _OUTPUT_TOKENS,
         }
         try:
-            grant = self._own.request("POST", self._path("reservations"), estimate)
+            if self.host and not self.host.shared and self._host_has_budget():
+                self.host.process()  # the engine cannot keep a budget that it has not been given
+            grant = self._priced("reservations", estimate)
         except EngineError as error:
             reason = f"the budget could not be checked, so the model was not called: {error}"
             raise BudgetExceeded(reason, "unavailable", self.thread_id) from error
@@ -107,16 +109,30 @@ class Journey:
     ) -> None:
         charge_id = response_id or uuid.uuid4().hex  # so that sending it twice is safe
         charge = {"provider": provider, "model": model, "usage": usage, "id": charge_id}
-        self._send(
-            "POST", "charges", charge | {"key": self.visit(key).key, "reservation": reservation}
-        )
+        if self._ledger:
+            with _logged("charges"):
+                self._priced(
+                    "charges", charge | {"key": self.visit(key).key, "reservation": reservation}
+                )
+
+    def _priced(self, route: str, body: object) -> Any:
+        """Send it by the agent's own firewall, whose prices come first."""
+        apart = self.host and self.host.shared is not self._own.shared  # two engines
+        handle = self.host if self.host and apart else self._own
+        return handle.request("POST", self._path(route), body, host=self.host)
 
     def _path(self, route: str) -> str:
         return f"/v1/tasks/{segment(self.thread_id)}/{route}"
 
     def _send(self, method: str, route: str, body: object) -> None:
         if self._ledger:
-            try:
+            with _logged(route.partition("/")[0]):
                 self._ledger.request(method, self._path(route), body)
-            except (EngineError, ValueError) as error:
-                log.warning("a task's %s were not recorded: %s", route.partition("/")[0], error)
+
+
+@contextmanager
+def _logged(rows: str) -> Iterator[None]:
+    try:
+        yield
+    except (EngineError, ValueError) as error:
+        log.warning("a task's %s were not recorded: %s", rows, error)

@@ -18,7 +18,8 @@ from .._client import utf8
 from .._crossing import Crossing
 from .._errors import EngineError, log
 from .._visit import Visit, current_visit
-from ._actions import Authorization, Rules
+from ..guard import Decision
+from ._actions import Rules
 from ._definitions import Definition
 from ._journey import Journey
 from ._pieces import Piece, Reading, Replacement
@@ -56,14 +57,13 @@ class Run:
         #: Whether a tool started this run, so that a model wrote its prompt.
         self.delegated = delegated or _calling.get() is not None
         inside = current_visit.get() or _calling.get()
-        self.journey = Journey(conversation_id, inside, adapter._handle, adapter._has_ledger)
+        capped = bool(adapter.firewall._policy.extra.get("budget"))
+        self.journey = Journey(
+            conversation_id, inside, adapter._handle, adapter._has_ledger, capped
+        )
         self.rules = Rules(adapter, conversation_id)
         self._recognised = False
         self._warned: set[str] = set()
-
-    @property
-    def budgeted(self) -> bool:
-        return bool(self.adapter.firewall._policy.extra.get("budget"))
 
     @contextmanager
     def calling(self, key: str) -> Iterator[None]:
@@ -115,7 +115,7 @@ class Run:
 
     def authorize(
         self, tool: str, args: object, call_id: str, key: str, approval: str, can_ask: bool
-    ) -> Authorization:
+    ) -> Decision:
         visit = self.journey.visit(key)
         decision = self.rules.authorize(tool, args, call_id, visit, approval, can_ask)
         self.clear(Piece("tool", Reading([decision.replacement]), call_id=call_id))
@@ -230,6 +230,7 @@ class Run:
         return replacement.text if replacement else piece.reading.text
 
     def _screen(self, piece: Piece, crossing: Crossing) -> Replacement | None:
+        crossing.host = self.journey.host
         decision = self.adapter._screen(crossing)
         replacement = None
         if decision.action != "pass" and piece.reading.text:

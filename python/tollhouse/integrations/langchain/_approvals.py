@@ -7,7 +7,8 @@ from typing import Any
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
-from .._actions import DECLINED, Authorization
+from ...guard import Decision
+from .._actions import DECLINED
 from .._run import Run
 
 
@@ -18,7 +19,7 @@ def refusal(
     call = request.tool_call
     saver = request.runtime.config.get("configurable", {}).get("__pregel_checkpointer")
 
-    def authorize(approval: str = "") -> Authorization:
+    def authorize(approval: str = "") -> Decision:
         can_ask = saver is not None
         return run.authorize(call["name"], call["args"], call["id"] or "", key, approval, can_ask)
 
@@ -36,7 +37,7 @@ def refusal(
     return None if decision.action == "pass" else decision.replacement
 
 
-def _question(request: ToolCallRequest, decision: Authorization, answers: int) -> dict[str, Any]:
+def _question(request: ToolCallRequest, decision: Decision, answers: int) -> dict[str, Any]:
     """In the shape of LangChain's human review, which approval screens already show."""
     name, args = request.tool_call["name"], request.tool_call["args"]
     return {

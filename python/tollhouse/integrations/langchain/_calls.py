@@ -2,6 +2,8 @@
 
 import asyncio
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +13,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from ..._graph_visits import current_run
+from ..._graph_charges import Metered, metered
 from .._pieces import Reading, as_text, jsonable
 from .._run import Run
 from ._approvals import refusal
@@ -38,10 +40,7 @@ class ModelCall:
         self._run, self._request = run, request
         self._key = str(request.state.get("tollhouse_visit") or uuid.uuid4().hex)
         self._provider = self._model = self._reservation = ""
-        # A recorder around this agent hears of the call too. Its charge has the same id as
-        # ours, but a second reservation would count the estimate twice.
-        recording = current_run.get()
-        self._recorder = recording.recorder if recording and not recording.over else None
+        self._heard = Metered(run.journey.thread_id)
 
     def before(self) -> ModelRequest[Any]:
         run, request, key = self._run, self._request, self._key
@@ -51,7 +50,7 @@ class ModelCall:
                 messages=cleaned(run, request.messages, key),
                 tools=readable_tools(run, request.tools, key),
             )
-            if run.journey.recorded or run.budgeted:
+            if run.journey.recorded or run.journey.budgeted():
                 self._reserve(request)
         except Exception as error:
             failed(run, key, error)
@@ -63,7 +62,7 @@ class ModelCall:
         about: dict[str, Any] = getattr(request.model, "_get_ls_params", dict)()
         self._provider = str(about.get("ls_provider") or "")
         self._model = str(about.get("ls_model_name") or "")
-        if not self._run.budgeted or (self._recorder and self._recorder._has_budget()):
+        if not self._run.journey.budgeted():
             return
         messages = [*filter(None, [request.system_message]), *request.messages]
         readings = [
@@ -74,6 +73,15 @@ class ModelCall:
         limit = request.model_settings.get("max_tokens") or about.get("ls_max_tokens")
         self._reservation = self._run.journey.reserve(self._provider, self._model, readings, limit)
 
+    @contextmanager
+    def making(self) -> Iterator[None]:
+        """Keep a recorder around this agent, which hears of the call too, from counting it."""
+        token = metered.set(self._heard)
+        try:
+            yield
+        finally:
+            metered.reset(token)
+
     def after(self, response: ModelResponse[Any]) -> None:
         run = self._run
         for message in response.result:
@@ -83,12 +91,15 @@ class ModelCall:
                 run.check(found, newest_first(self._request.messages), self._key)
             if isinstance(message, AIMessage):
                 self._charge(message)
+        # Inner middleware may have dropped the first reply, which is billed all the same.
+        reply = self._heard.reply
+        if self._heard.billed and not (reply and reply.id in {m.id for m in response.result}):
+            self._charge(reply)
         _leave(run, self._key)
 
-    def _charge(self, message: AIMessage | None) -> None:
-        about, usage = (
-            (message.response_metadata, message.usage_metadata) if message else ({}, None)
-        )
+    def _charge(self, message: BaseMessage | None) -> None:
+        about = message.response_metadata if message else {}
+        usage = getattr(message, "usage_metadata", None)
         self._run.journey.charge(
             self._key,
             about.get("model_provider") or self._provider,
@@ -102,6 +113,8 @@ class ModelCall:
     def failed(self, error: BaseException) -> None:
         if isinstance(answer := getattr(error, "ai_message", None), AIMessage):
             self._charge(answer)  # it came, but was not the structure that was asked for
+        elif self._heard.billed:
+            self._charge(self._heard.reply)  # a stream that broke off
         elif isinstance(error, Exception):
             self._run.journey.release(self._reservation)
         else:

@@ -121,7 +121,8 @@ class TollhouseMiddleware(AgentAdapter, AgentMiddleware[_State, Any, Any]):
         call = ModelCall(self._run(request.state, get_config()), request)
         request = call.before()
         try:
-            response = handler(request)
+            with call.making():
+                response = handler(request)
         except BaseException as error:
             call.failed(error)
             raise
@@ -136,7 +137,8 @@ class TollhouseMiddleware(AgentAdapter, AgentMiddleware[_State, Any, Any]):
         call = ModelCall(self._run(request.state, get_config()), request)
         request = await off_loop(call.before)
         try:
-            response = await handler(request)
+            with call.making():
+                response = await handler(request)
         except BaseException as error:
             await asyncio.shield(off_loop(partial(call.failed, error)))
             raise

@@ -3,7 +3,7 @@
 agent = Agent(model, tools=tools, capabilities=[firewall.adapt_to("pydantic_ai")])
 """
 
-from .._journey import BudgetExceeded
+from ..._errors import BudgetExceeded
 from ._capability import RequestRejected, TollhouseCapability
 
 HumanboundFirewallCapability = TollhouseCapability

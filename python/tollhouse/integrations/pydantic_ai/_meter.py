@@ -36,7 +36,7 @@ class Meter:
         """Called before each attempt. An earlier one that was never charged has failed."""
         self.refused()
         model = getattr(request.model, "models", [request.model])[0]  # a fallback's first choice
-        if self._run.budgeted:
+        if self._run.journey.budgeted():
             parts = request.model_request_parameters.instruction_parts or ()
             readings = [
                 *history.readings(request.messages),
