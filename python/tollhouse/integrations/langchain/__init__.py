@@ -3,7 +3,7 @@
 agent = create_agent(model, tools, middleware=[firewall.adapt_to("langchain")])
 """
 
-from .._journey import BudgetExceeded
+from ..._errors import BudgetExceeded
 from ._middleware import TollhouseMiddleware
 
 HumanboundFirewallMiddleware = TollhouseMiddleware
