@@ -18,6 +18,7 @@ test: test-go test-python
 
 test-go:
 	$(GO) test ./...
+	cd adapter/eino && $(GO) test ./...
 
 test-python: $(VENV)/installed
 	$(VENV)/bin/python -m pytest -q
@@ -53,6 +54,7 @@ GOLANGCI_LINT := $(or $(shell golangci-lint fmt --help >/dev/null 2>&1 && comman
 
 lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) $(VENV)/installed
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
+	cd adapter/eino && "$(abspath $(GOLANGCI_LINT))" run --allow-parallel-runners ./...
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy --strict python/tollhouse
 
