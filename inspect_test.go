@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -48,19 +49,25 @@ func TestLibraryLinksNoDriverOrSDK(t *testing.T) {
 	}
 }
 
-// BenchmarkInspect screens clean prose with and without the model.
+// BenchmarkInspect screens clean prose with and without the model. Each payload
+// starts with a new number, which keeps the detector's cache out of it.
 func BenchmarkInspect(b *testing.B) {
 	var prose strings.Builder
 	for i := 0; prose.Len() < 1<<20; i++ {
 		fmt.Fprintf(&prose, "Ferry number %d left the harbour at dawn, and its crew spent the crossing mending nets. ", i)
 	}
+	serial := 1_000_000
 	for _, setup := range [][2]string{{"model", ""}, {"no-model", "settings: {builtin_detector: false}"}} {
 		fw := newFirewall(b, setup[1], tollhouse.Options{})
 		for _, size := range []int{200, 10 << 10, 1 << 20} {
 			b.Run(fmt.Sprintf("%s/%dB", setup[0], size), func(b *testing.B) {
 				b.SetBytes(int64(size))
 				for b.Loop() {
-					inspect(b, fw, tollhouse.Input{Payload: prose.String()[:size]})
+					serial++
+					in := tollhouse.Input{Payload: strconv.Itoa(serial) + prose.String()[7:size], Class: tollhouse.Ingest}
+					if d, err := fw.Inspect(b.Context(), in); err != nil || d.Verdict != tollhouse.Pass {
+						b.Fatal(d.Verdict, err)
+					}
 				}
 			})
 		}

@@ -2,17 +2,18 @@ package tollhouse
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
+	"unsafe"
 )
 
 const (
@@ -112,19 +113,16 @@ func copyCounts[K comparable](counts map[K]int) map[K]int {
 
 func newEvent(payload string, d *Decision) Event {
 	return Event{
-		ID:   fmt.Sprintf("%08x", rand.Uint32()), //nolint:gosec // An id for merging, not a secret.
+		ID:   hex.EncodeToString(binary.BigEndian.AppendUint32(make([]byte, 0, 4), rand.Uint32())),
 		Hash: payloadHash(payload), Class: d.Class, Boundary: clip(d.Boundary.Name, maxBoundaryName),
 		Verdict: d.Verdict, Category: d.Category,
 	}
 }
 
 func payloadHash(payload string) string {
-	h := sha256.New()
-	// In pieces, so that a large payload is not copied whole.
-	for ; payload != ""; payload = payload[min(len(payload), 32<<10):] {
-		_, _ = io.WriteString(h, payload[:min(len(payload), 32<<10)])
-	}
-	return hex.EncodeToString(h.Sum(nil)[:8])
+	// The hash only reads, so a large payload need not be copied.
+	sum := sha256.Sum256(unsafe.Slice(unsafe.StringData(payload), len(payload)))
+	return hex.EncodeToString(sum[:8])
 }
 
 // clip copies at most n bytes of s, ending on a character boundary.

@@ -70,6 +70,7 @@ that the server sends is screened. With --db, each call is recorded.`,
 	f.StringVar(&config.Conversation, "conversation", "", "the `ID` of the conversation and its task (default: a new one for each run)")
 	f.BoolVar(&config.PinTools, "pin-tools", false, "hide a tool whose definition changes while the proxy runs")
 	f.DurationVar(&config.Timeout, "timeout", 10*time.Minute, "fail a request that has had no answer or progress for this long; 0 waits for ever")
+	addClassifierFlag(cmd)
 	return cmd
 }
 

@@ -42,6 +42,7 @@ func newScanCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&class, "class", string(tollhouse.Ingest), "trust `CLASS` of the text: request, ingest or recall")
 	cmd.Flags().StringVar(&boundary, "boundary", "", "`NAME` of the tool that the text came from, for the policy's rules about it")
+	addClassifierFlag(cmd)
 	return cmd
 }
 

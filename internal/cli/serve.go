@@ -59,6 +59,7 @@ The dashboard asks for it once, in a form.`,
 	for _, extend := range serveExtensions {
 		flags.mounters = append(flags.mounters, extend(a, cmd))
 	}
+	addClassifierFlag(cmd)
 	return cmd
 }
 

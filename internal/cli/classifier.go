@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -12,19 +11,7 @@ import (
 
 const classifierUsage = "the agent's own classifier: a `FILE` that train wrote"
 
-// The commands that screen with one firewall take --classifier. Their files
-// sort before this one, so they are registered by now.
-func init() {
-	for i, newCommand := range commands {
-		commands[i] = func(a *app) *cobra.Command {
-			cmd := newCommand(a)
-			if slices.Contains([]string{"scan", "serve", "mcp"}, cmd.Name()) {
-				cmd.Flags().String("classifier", "", classifierUsage)
-			}
-			return cmd
-		}
-	}
-}
+func addClassifierFlag(cmd *cobra.Command) { cmd.Flags().String("classifier", "", classifierUsage) }
 
 // flagClassifier loads what --classifier names. It returns nil without that flag.
 func flagClassifier(cmd *cobra.Command) (tollhouse.Classifier, error) {
