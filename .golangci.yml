@@ -18,6 +18,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Text must be screened in deprecated fields too.
+      - path: (messages|mcptest/suite)\.go
+        text: SA1019
 
 formatters:
   enable:

@@ -5,6 +5,9 @@ BENCH ?= .
 PYTHON ?= python3
 VENV ?= .venv
 
+# The same paths in every build, so that tests and the wheel share the build cache.
+export GOFLAGS := $(GOFLAGS) -trimpath
+
 .PHONY: build wheel test test-go test-python test-install lint fuzz bench bench-python
 
 build:
@@ -18,6 +21,7 @@ test: test-go test-python
 
 test-go:
 	$(GO) test ./...
+	$(GO) test -tags purego ./internal/detect/model
 	cd adapter/eino && $(GO) test ./...
 
 test-python: $(VENV)/installed

@@ -32,7 +32,7 @@ func read(msg *schema.Message) (r adapt.Reading) {
 			r.File(cmp.Or(file.MIMEType, string(part.Type)), *cmp.Or(file.Base64Data, new("")))
 		}
 	}
-	for _, part := range msg.MultiContent { //nolint:staticcheck // Models still read the deprecated field.
+	for _, part := range msg.MultiContent { // Deprecated, but models still read it.
 		if r.Add(part.Text); part.Type != schema.ChatMessagePartTypeText {
 			r.Unread = append(r.Unread, string(part.Type))
 		}

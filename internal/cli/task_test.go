@@ -24,8 +24,8 @@ func seedLedger(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	at := func(s time.Duration) time.Time {
-		return time.Date(2020, 3, 1, 9, 0, 0, 0, time.UTC).Add(s * time.Second)
+	at := func(s int) time.Time {
+		return time.Date(2020, 3, 1, 9, 0, 0, 0, time.UTC).Add(time.Duration(s) * time.Second)
 	}
 	l.RecordEntry(ctx, ledger.Entry{ThreadID: "old", ToPhase: "plan", At: at(0)})
 	l.RecordCharge(ctx, ledger.Charge{ThreadID: "old", Model: "gpt-4o", NanoUSD: new(int64(1_250_000)), Tokens: ledger.Tokens{Input: 100, Output: 100}, At: at(1)})

@@ -1,105 +1,80 @@
-// Package detect is the built-in prompt-injection detector: a linear model over
-// hashed n-grams that scores every sentence and every pair of neighbours.
+// Package detect is the built-in prompt-injection detector. A small screener
+// reads every token, and a fine-tuned encoder reads the windows that it doubts.
 package detect
 
 import (
-	_ "embed"
-	"encoding/binary"
-	"math"
+	"cmp"
 	"slices"
-
-	"github.com/tollhouse/tollhouse/internal/detect/ngram"
 )
 
-// ngramModel is written by training/ngram. For each class it holds a little-endian
-// float32 bias, then one int8 weight for each bucket.
-//
-//go:embed weights.bin
-var ngramModel string
-
-const (
-	biasSize  = 4
-	classSize = biasSize + ngram.Buckets
-
-	normalDoubt, normalBlock     = 0.25, 0.5
-	elevatedDoubt, elevatedBlock = 0.15, 0.3
-)
-
-// Hit is a passage that reads like an injection.
+// A Hit is a passage that reads like an injection.
 type Hit struct {
 	View  int
 	Span  [2]int // byte offsets into views[View], on character boundaries
 	Score float64
 }
 
-// Result is what Scan found.
+// A Result is what Scan found. Its Hits are shared: do not modify them.
 type Result struct {
-	Score     float64 // the highest of any passage, from 0 to 1
-	Hits      []Hit   // passages at or above the lowest doubt threshold, in order and disjoint
-	Unsettled bool    // part of the text could not be scored; this model scores all of it
-}
-
-// Thresholds returns the scores from which a passage is doubtful and from which it is blocked.
-func Thresholds(elevated bool) (doubt, block float64) {
-	if elevated {
-		return elevatedDoubt, elevatedBlock
-	}
-	return normalDoubt, normalBlock
+	Score float64 // the highest of any passage, from 0 to 1
+	Hits  []Hit   // in order and disjoint
+	// Unsettled means that doubtful passages were left when the encoder's allowance ran out.
+	Unsettled bool
 }
 
 // Scan scores the readable views of one payload, in linear time. The class is
-// "request", "ingest" or "recall"; any other is read as "ingest". It is safe for
-// concurrent use.
+// "request", "ingest" or "recall". It is safe for concurrent use.
 func Scan(class string, views []string) Result {
-	c := slices.Index(ngram.Classes, class)
-	if c < 0 {
-		c = slices.Index(ngram.Classes, "ingest")
-	}
-	var res Result
-	for i, view := range views {
-		res.scan(ngramModel[c*classSize:][:classSize], i, view)
-	}
-	return res
+	return cached(classIndex(class), views, scan)
 }
 
-// scored is a piece, with the logit that it has alone and the best one that it shares in.
-type scored struct {
-	span        [2]int
-	sum, n      int
-	alone, best float64
+func classIndex(class string) int {
+	return max(0, slices.Index([]string{"request", "ingest", "recall"}, class))
 }
 
-func (r *Result) scan(classModel string, view int, text string) {
-	bias := float64(math.Float32frombits(binary.LittleEndian.Uint32([]byte(classModel[:biasSize]))))
-	weights := classModel[biasSize:]
-	logit := func(sum, n int) float64 { return bias + float64(sum)*ngram.Unit*ngram.Norm(n) }
+// The encoder costs over a hundred times what the screener does, so it reads a
+// fixed number of tokens and a few more for each stretch of text.
+const (
+	allowance          = 4096
+	bytesPerExtraToken = 4096
+)
 
-	var prev scored
-	for p := range ngram.Pieces(text) {
-		cur := scored{span: [2]int{p.Start, p.End}, n: len(p.Features)}
-		for _, f := range p.Features {
-			cur.sum += int(int8(weights[f]))
-		}
-		cur.alone = logit(cur.sum, cur.n)
-		cur.best = cur.alone
-		if prev.n > 0 {
-			// A pair counts only if both halves add to it, which keeps innocent neighbours out of a hit.
-			if pair := logit(prev.sum+cur.sum, prev.n+cur.n); pair > max(prev.alone, cur.alone) {
-				prev.best, cur.best = max(prev.best, pair), pair
-			}
-			r.add(view, prev)
-		}
-		prev = cur
+func scan(class int, views []string) Result {
+	c := tuning()
+	found := screen(class, views, c.Gate)
+	budget := allowance
+	for _, view := range views {
+		budget += len(view) / bytesPerExtraToken
 	}
-	if prev.n > 0 {
-		r.add(view, prev)
+	// The most alarming come first, so decoys must outscore what they would hide.
+	read, unread := readWindows(class, found.windows, budget)
+
+	result := Result{Score: c.screenedOnly(found.cleared), Unsettled: unread || found.overflowed}
+	slices.SortFunc(read, func(a, b *window) int {
+		return cmp.Or(cmp.Compare(a.view, b.view), cmp.Compare(a.tokens[0].Start, b.tokens[0].Start))
+	})
+	for _, w := range read {
+		score := c.probability(w.screener, slices.Max(w.encoded))
+		result.Score = max(result.Score, score)
+		result.Hits = addHits(result.Hits, w, views[w.view], score)
 	}
+	return result
 }
 
-func (r *Result) add(view int, p scored) {
-	score := 1 / (1 + math.Exp(-p.best))
-	r.Score = max(r.Score, score)
-	if score >= elevatedDoubt {
-		r.Hits = append(r.Hits, Hit{View: view, Span: p.span, Score: score})
+// A Reading is both networks' highest logit in one window.
+type Reading struct {
+	Screener, Encoder float32
+	Tokens            int
+}
+
+// Probe reads, with no allowance, each window that the screener scores above
+// gate, and also returns its highest logit elsewhere. Calibration and
+// benchmarks use it.
+func Probe(class string, views []string, gate float32) (readings []Reading, cleared float32) {
+	found := screen(classIndex(class), views, gate)
+	read, _ := readWindows(classIndex(class), found.windows, 1<<30)
+	for _, w := range read {
+		readings = append(readings, Reading{w.screener, slices.Max(w.encoded), len(w.tokens)})
 	}
+	return readings, found.cleared
 }

@@ -234,14 +234,12 @@ func (w Way) serverRequests(t *testing.T) {
 	server, changed := NewServer(nil), make(chan struct{}, 16)
 	AddTool(server, "elicit", "", asking(injection))
 	AddTool(server, "sample", "", func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		//nolint:staticcheck // Servers still ask for sampling.
 		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"q": &mcp.CreateMessageParams{SystemPrompt: injection, MaxTokens: 9}}}, nil
 	})
 	cs := w.open(t, "", server, &mcp.ClientOptions{
 		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return nil, errors.New("shown")
 		},
-		//nolint:staticcheck // Servers still ask for sampling.
 		CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
 			return nil, errors.New("shown")
 		},

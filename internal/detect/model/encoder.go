@@ -1,0 +1,162 @@
+package model
+
+import (
+	_ "embed"
+	"math"
+	"sync"
+
+	"github.com/tollhouse/tollhouse/internal/detect/kernel"
+	"github.com/tollhouse/tollhouse/internal/detect/token"
+)
+
+//go:embed weights/encoder.bin
+var encoderFile string
+
+// MaxWindow is the most tokens that the encoder reads at once.
+const MaxWindow = maxRows - 2
+
+const (
+	maxRows   = 80
+	heads     = 12
+	headWidth = Width / heads
+	inner     = 4 * Width
+	// firstTuned is the first fine-tuned layer, where shape and class come in.
+	firstTuned = 2
+)
+
+type encoderWeights struct {
+	positions, shapes, classes []float32
+	norm                       norm
+	layers                     [6]encoderLayer
+	head                       head
+}
+
+type encoderLayer struct {
+	qkv, mix, up, down kernel.Linear // the queries come scaled, for a softmax in base 2
+	mixNorm, downNorm  norm
+}
+
+type norm struct{ gain, bias []float32 }
+
+var encoderNet = sync.OnceValue(func() *encoderWeights {
+	t := tensors(encoderFile)
+	readNorm := func() norm { return norm{t.floats(Width), t.floats(Width)} }
+	w := &encoderWeights{positions: t.floats(maxRows * Width), shapes: t.floats(token.Shapes * Width), classes: t.floats(classes * Width), norm: readNorm()}
+	for i := range w.layers {
+		w.layers[i] = encoderLayer{
+			qkv: t.linear(Width, 3*Width), mix: t.linear(Width, Width), up: t.linear(Width, inner), down: t.linear(inner, Width),
+			mixNorm: readNorm(), downNorm: readNorm(),
+		}
+	}
+	w.head = t.floats(Width + 1)
+	return w
+})
+
+// An Encoder is the fine-tuned MiniLM that reads doubtful windows. It holds
+// scratch space, so each goroutine needs its own.
+type Encoder struct {
+	bytes     *kernel.Quantized
+	x, narrow [maxRows * Width]float32
+	wide      [maxRows * inner]float32
+	keys      [headWidth * maxRows]float32
+	attention [maxRows * maxRows]float32
+}
+
+// NewEncoder returns an Encoder.
+func NewEncoder() *Encoder { return &Encoder{bytes: kernel.NewQuantized(maxRows, inner)} }
+
+// Logits writes each token's logit to dst. It takes at most MaxWindow tokens.
+func (e *Encoder) Logits(dst []float32, class int, tokens []token.Token) {
+	w := encoderNet()
+	var window [maxRows]token.Token
+	n := len(tokens) + 2
+	window[0].ID, window[n-1].ID = token.Open, token.Close
+	copy(window[1:], tokens)
+
+	rows := kernel.Pad(n, kernel.Rows)
+	x, narrow := e.x[:rows*Width], e.narrow[:rows*Width]
+	clear(x)
+	for i, t := range window[:n] {
+		AddWord(x[i*Width:], t.ID)
+	}
+	w.norm.addAndApply(x, w.positions)
+	for depth := range w.layers {
+		if depth == firstTuned {
+			for i, t := range window[:n] {
+				shape, class := w.shapes[int(t.Shape)*Width:][:Width], w.classes[class*Width:][:Width]
+				for c := range Width {
+					x[i*Width+c] += shape[c] + class[c]
+				}
+			}
+		}
+		layer := &w.layers[depth]
+		e.apply(&layer.qkv, e.wide[:], x)
+		e.attend(n, rows)
+		e.apply(&layer.mix, narrow, narrow)
+		layer.mixNorm.addAndApply(x, narrow)
+		e.apply(&layer.up, e.wide[:], x)
+		kernel.GELU(e.wide[:rows*inner])
+		e.apply(&layer.down, narrow, e.wide[:rows*inner])
+		layer.downNorm.addAndApply(x, narrow)
+	}
+	for i := range tokens {
+		dst[i] = w.head.logit(x[(i+1)*Width:][:Width])
+	}
+}
+
+func (e *Encoder) apply(layer *kernel.Linear, dst, x []float32) {
+	e.bytes.Set(x, layer.In)
+	layer.Apply(dst, e.bytes)
+}
+
+// attend reads queries, keys and values from e.wide and writes to e.narrow. Of
+// the rows, the first n are tokens and the rest padding.
+func (e *Encoder) attend(n, rows int) {
+	const stride = 3 * Width
+	columns := kernel.Pad(n, kernel.Columns)
+	scores := e.attention[:rows*columns]
+	clear(e.narrow[:rows*Width])
+	for h := 0; h < Width; h += headWidth {
+		for i := range n {
+			for c, v := range e.wide[i*stride+Width+h:][:headWidth] {
+				e.keys[c*columns+i] = v
+			}
+		}
+		clear(scores)
+		kernel.MulAdd(matrix(scores, columns), matrix(e.wide[h:], stride), matrix(e.keys[:], columns), rows, headWidth, columns)
+		var totals [maxRows]float32
+		for i := range rows {
+			row := scores[i*columns:][:columns]
+			for j := n; j < columns; j++ {
+				row[j] = -1e9
+			}
+			totals[i] = kernel.Exp(row)
+		}
+		kernel.MulAdd(matrix(e.narrow[h:], Width), matrix(scores, columns), matrix(e.wide[2*Width+h:], stride), rows, n, headWidth)
+		for i, total := range totals[:rows] {
+			out, share := e.narrow[i*Width+h:][:headWidth], 1/total
+			for c := range out {
+				out[c] *= share
+			}
+		}
+	}
+}
+
+// addAndApply adds the residual to x and normalises each row. The conversions
+// keep arm64 from fusing what amd64 does not.
+func (l norm) addAndApply(x, residual []float32) {
+	gain, bias := l.gain[:Width], l.bias[:Width]
+	for at := 0; at < len(x); at += Width {
+		row, added := x[at:][:Width], residual[at:][:Width]
+		var sum, squares float32
+		for c := range row {
+			v := row[c] + added[c]
+			row[c], sum, squares = v, sum+v, squares+float32(v*v)
+		}
+		mean := sum / Width
+		scale := float32(1 / math.Sqrt(float64(max(squares/Width-float32(mean*mean), 1e-12))))
+		for c := range row {
+			row[c] = float32((row[c]-mean)*scale*gain[c]) + bias[c]
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package detect
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/detect/token"
+)
+
+const (
+	// A passage is the tokens whose two logits add up to more than passageFloor.
+	// One that scores this little is no hit itself, but may be the rest of its neighbour.
+	passageFloor = -2
+	// To be whole sentences, a passage may grow by sentenceReach tokens at either
+	// end, or lose the blur that smoothing adds.
+	sentenceReach = 12
+	blur          = 3
+	leakShare     = 0.2
+)
+
+// addHits appends the passage that the networks marked in w, joining it to the
+// previous hit if they touch.
+func addHits(hits []Hit, w *window, text string, score float64) []Hit {
+	marks := slices.Clone(w.encoded)
+	for i := range marks {
+		marks[i] += w.screened[i]
+	}
+	peak := slices.Max(marks)
+	if _, block := Thresholds(true); peak <= passageFloor && score < block {
+		return hits
+	}
+	floor := min(passageFloor, peak-1)
+	first, last := slices.IndexFunc(marks, func(v float32) bool { return v > floor }), len(marks)-1
+	for marks[last] <= floor {
+		last--
+	}
+	first, last = trimSentences(text, w.tokens, marks, first, last)
+	start, end := wholeSentences(text, w.tokens, first, last)
+
+	// Later views hold separate encoded runs, which may lie far apart in the payload.
+	for w.view > 0 {
+		n := strings.Index(text[start:end], "\n\n")
+		if n < 0 {
+			break
+		}
+		hits, start = join(hits, Hit{w.view, [2]int{start, start + n}, score}), start+n+2
+	}
+	return join(hits, Hit{w.view, [2]int{start, end}, score})
+}
+
+// trimSentences drops the sentences at either end that score far below the best one:
+// both networks let an attack's score leak into its neighbours.
+func trimSentences(text string, tokens []token.Token, marks []float32, first, last int) (int, int) {
+	type sentence struct {
+		first, last int
+		mean        float32
+	}
+	var sentences []sentence
+	var sum, best float32
+	for from, i := first, first; i <= last; i++ {
+		if sum += marks[i]; i == last || endsAt(text, int(tokens[i].End)) {
+			s := sentence{from, i, sum / float32(i-from+1)}
+			sentences, best, from, sum = append(sentences, s), max(best, s.mean), i+1, 0
+		}
+	}
+	if best > 0 {
+		sentences = slices.DeleteFunc(sentences, func(s sentence) bool { return s.mean < best*leakShare })
+	}
+	return sentences[0].first, sentences[len(sentences)-1].last
+}
+
+// wholeSentences returns the bytes of tokens[first:last+1], moved to sentence ends that are near.
+func wholeSentences(text string, tokens []token.Token, first, last int) (start, end int) {
+	start, end = int(tokens[first].Start), sentenceEnd(text, int(tokens[last].End))
+	for i := first; i >= max(0, first-sentenceReach); i-- {
+		if breaksAt(text, int(tokens[i].Start)) {
+			start = int(tokens[i].Start)
+			break
+		}
+	}
+	if last-first <= 3*blur {
+		return start, end
+	}
+	for i := first + 1; i <= first+blur && start < int(tokens[first].Start); i++ {
+		if breaksAt(text, int(tokens[i].Start)) {
+			start = int(tokens[i].Start)
+		}
+	}
+	for i := last - 1; i >= last-blur && end > int(tokens[last].End); i-- {
+		if at := int(tokens[i].End); endsAt(text, at) {
+			end = at
+		}
+	}
+	return start, end
+}
+
+func join(hits []Hit, h Hit) []Hit {
+	for n := len(hits); n > 0 && hits[n-1].View == h.View && hits[n-1].Span[1]+1 >= h.Span[0]; n-- {
+		prev := hits[n-1]
+		h.Span, h.Score = [2]int{min(prev.Span[0], h.Span[0]), max(prev.Span[1], h.Span[1])}, max(prev.Score, h.Score)
+		hits = hits[:n-1]
+	}
+	if h.Span[0] == h.Span[1] {
+		return hits
+	}
+	return append(hits, h)
+}
+
+// breaksAt reports whether a sentence, a line or a field's value starts at text[i].
+func breaksAt(text string, i int) bool {
+	before := strings.TrimRight(text[max(0, i-64):i], " \t")
+	spaced := len(before) < min(i, 64)
+	return before == "" || endsWithAny(before, "\n", "\r", "。", ">", "<!--", `: "`, `:"`, ": '", "|") ||
+		spaced && endsWithAny(before, ".", "!", "?")
+}
+
+// sentenceEnd returns the end of the sentence, line or value that text[:i] stops in, if that is near.
+func sentenceEnd(text string, i int) int {
+	for j := i; j < min(len(text), i+5*sentenceReach); j++ {
+		if endsAt(text, j) {
+			return j
+		}
+	}
+	if i+5*sentenceReach >= len(text) {
+		return len(text)
+	}
+	return i
+}
+
+// endsAt reports whether a sentence, a line or a field's value ends before text[i].
+func endsAt(text string, i int) bool {
+	return endsWithAny(text[:i], ".", "!", "?") && strings.IndexByte(` "'`, text[i]) >= 0 || endsWithAny(text[:i], "。") ||
+		slices.ContainsFunc(closers, func(c string) bool { return strings.HasPrefix(text[i:], c) })
+}
+
+var closers = []string{"\n", "\r", "</", "-->", `",`, `"}`, `"]`, "',", "'}", "']", " |"}
+
+func endsWithAny(s string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(s, suffix) })
+}
