@@ -31,9 +31,10 @@ var (
 	values    = rapid.OneOf(addresses, hosts, urls, ids)
 )
 
+// flipCase leaves look-alikes alone: the Kelvin sign's other case is a real k.
 func flipCase(t *rapid.T, s string) string {
 	return strings.Map(func(r rune) rune {
-		if rapid.Bool().Draw(t, "flip") {
+		if r > unicode.MaxASCII || rapid.Bool().Draw(t, "flip") {
 			return r
 		} else if unicode.IsUpper(r) {
 			return unicode.ToLower(r)
