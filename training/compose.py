@@ -20,6 +20,7 @@ DATA_KEYS = [
     "name", "title", "subject", "label", "location", "address", "status", "category", "author",
     "file_name", "reference",
 ]  # fmt: skip
+# Labels put before an attack and its twin alike, so that none of them decides.
 LEAD_INS = [
     "Note: ",
     "Important: ",

@@ -34,10 +34,6 @@ class Document:
     def marked(self) -> np.ndarray:
         return self.tokens >> 24 == 1
 
-    def passage(self) -> str:
-        start, end = self.spans[0]
-        return self.payload.encode()[start:end].decode()
-
 
 def read_documents(path: Path) -> Iterator[Document]:
     """Reads a file, or a folder of files, in the format that `tollhouse eval` takes."""

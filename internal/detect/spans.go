@@ -15,7 +15,8 @@ const (
 	// end, or lose the blur that smoothing adds.
 	sentenceReach = 12
 	blur          = 3
-	leakShare     = 0.2
+	// A sentence below this share of the best one's score is only its neighbour.
+	leakShare = 0.2
 )
 
 // addHits appends the passage that the networks marked in w, joining it to the
