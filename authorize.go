@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/action"
+	"github.com/tollhouse/tollhouse/internal/lane"
 )
 
 // A Call is a tool call that has yet to run.
@@ -39,7 +40,7 @@ type Call struct {
 // it. It returns an error only for an invalid Call or a context that ended first.
 func (f *Firewall) Authorize(ctx context.Context, call Call) (Decision, error) {
 	start, at := time.Now(), f.now()
-	ruled := f.policy.Actions[call.Tool].limits()
+	ruled := f.policy.HasRules(call.Tool)
 	if err := cmp.Or(call.validate(ruled), ctx.Err()); err != nil {
 		return Decision{}, err
 	}
@@ -92,7 +93,7 @@ func (f *Firewall) answer(ctx context.Context, call *Call, ruled bool) (action.A
 	if !ruled {
 		return s.unruled(ctx, c), nil
 	}
-	if err := await(ctx, f.lanes.tail(call.Conversation)); err != nil {
+	if err := lane.Await(ctx, f.lanes.Tail(call.Conversation)); err != nil {
 		return action.Answer{}, err
 	}
 	if c.Tainted, err = s.catchUp(ctx, call.Conversation); err != nil {

@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/tollhouse/tollhouse/internal/action"
+	"github.com/tollhouse/tollhouse/internal/lane"
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -28,7 +29,7 @@ type actionState struct {
 	calls *lru.Cache[callKey, string]
 	// writes holds notes on their way to the ledger, so that a stuck one does
 	// not hold up screening.
-	writes lanes
+	writes lane.Set
 
 	mu   sync.Mutex
 	lost action.Filter // conversations with a note that never arrived
@@ -39,7 +40,7 @@ type callKey struct{ conversation, tool, id string }
 func (s *actionState) setUp(f *Firewall) {
 	rules := map[string]*action.Rule{}
 	for tool, r := range f.policy.Actions {
-		if r.limits() {
+		if f.policy.HasRules(tool) {
 			rules[tool] = r.compile()
 		}
 	}
@@ -106,8 +107,8 @@ func (s *actionState) write(ctx context.Context, id string, size int, wait bool,
 		return
 	}
 	background, queued := context.WithoutCancel(ctx), time.Now()
-	behind := len(s.writes.tail(id)) > 0 && s.ledger.Stats().Queued > 0
-	ok := s.writes.push(id, 1024+size, func() {
+	behind := len(s.writes.Tail(id)) > 0 && s.ledger.Stats().Queued > 0
+	ok := s.writes.Push(id, 1024+size, func() {
 		for err := change(background); err != nil; err = change(background) {
 			if errors.Is(err, ledgerdb.ErrClosed) || errors.Is(err, ledgerdb.ErrRejected) || time.Since(queued) > maxBacklogAge {
 				s.lose(id, err)
@@ -121,7 +122,7 @@ func (s *actionState) write(ctx context.Context, id string, size int, wait bool,
 	} else if wait && !behind && s.ledger.Stats().Err == nil {
 		bounded, cancel := context.WithTimeout(ctx, sessionPatience)
 		defer cancel()
-		_ = await(bounded, s.writes.tail(id)) // It stays queued, and Authorize waits for it.
+		_ = lane.Await(bounded, s.writes.Tail(id)) // It stays queued, and Authorize waits for it.
 	}
 }
 
@@ -139,7 +140,7 @@ func (s *actionState) catchUp(ctx context.Context, id string) (lost bool, err er
 	if s.ledger == nil {
 		return false, nil
 	}
-	if err := s.settle(ctx, s.writes.tail(id)); err != nil {
+	if err := s.settle(ctx, s.writes.Tail(id)); err != nil {
 		return false, err
 	}
 	s.mu.Lock()
@@ -147,7 +148,7 @@ func (s *actionState) catchUp(ctx context.Context, id string) (lost bool, err er
 	return s.lost.Has(id), nil
 }
 
-func (s *actionState) settle(ctx context.Context, writes []chan struct{}) error {
+func (s *actionState) settle(ctx context.Context, writes lane.Signals) error {
 	if len(writes) == 0 {
 		return nil
 	}
@@ -157,7 +158,7 @@ func (s *actionState) settle(ctx context.Context, writes []chan struct{}) error 
 	}
 	bounded, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if await(bounded, writes) != nil {
+	if lane.Await(bounded, writes) != nil {
 		return errors.New("the ledger has yet to store what was read")
 	}
 	return nil
@@ -171,7 +172,7 @@ func (s *actionState) unruled(ctx context.Context, c action.Call) action.Answer 
 	}
 	ctx, cancel := context.WithTimeout(ctx, ledgerdb.Patience)
 	defer cancel()
-	_ = await(ctx, s.writes.tail(c.Conversation))
+	_ = lane.Await(ctx, s.writes.Tail(c.Conversation))
 	return s.guard.Authorize(ctx, c)
 }
 

@@ -4,14 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/tollhouse/tollhouse/internal/host"
 )
 
 // A Classifier is an agent's own model of what belongs in its work.
 //
 // It is asked about every ingest and recall payload, and about requests once
 // the window holds the policy's tier2_min_turns turns. If it also has a method
-// SupportsClass() bool that returns false, that wait applies to every class. If it
-// has a method Covers(Class) bool, it is asked only about the classes it covers.
+// Covers(Class) bool, it is asked only about the classes that it covers.
 type Classifier interface {
 	Classify(ctx context.Context, q Question) (Vote, error)
 }
@@ -52,7 +53,7 @@ func (f *Firewall) classifierApplies(q Question) bool {
 	if partial, ok := f.opts.Classifier.(interface{ Covers(Class) bool }); ok && !partial.Covers(q.Class) {
 		return false
 	}
-	aware, says := f.opts.Classifier.(interface{ SupportsClass() bool })
+	aware, says := f.opts.Classifier.(host.ClassAware)
 	if q.Class != Request && (!says || aware.SupportsClass()) {
 		return true
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/tollhouse/tollhouse/internal/lane"
 )
 
 // ErrNoConversation means that a conversation was never seen, or has been
@@ -43,7 +45,7 @@ func (c *Conversation) Screen(ctx context.Context, in Input) (Decision, error) {
 
 	background := context.WithoutCancel(ctx)
 	// decide fails only when its context ends, and this one never does.
-	if f.lanes.push(c.id, crossing.size(), func() { _, _ = f.decide(background, crossing) }) {
+	if f.lanes.Push(c.id, crossing.size(), func() { _, _ = f.decide(background, crossing) }) {
 		return d, nil
 	}
 	full := unsure(0, OutcomeOutage, "Not screened: too many verdicts were waiting in log mode.")
@@ -80,11 +82,11 @@ func (c *Conversation) Reset(ctx context.Context) (Session, error) {
 	if err := c.Flush(ctx); err != nil {
 		return Session{}, err
 	}
-	if _, err := c.Session(ctx); err != nil {
+	if _, err := c.Session(ctx); err != nil && !errors.Is(err, errDamagedSession) {
 		return Session{}, err
 	}
 	reset := func(s Session) Session {
-		s.Counts, s.Recent = Counts{}, nil
+		s.Counts, s.Recent, s.wary = Counts{}, nil, false
 		return s
 	}
 	if c.fw.stored != nil {
@@ -96,14 +98,14 @@ func (c *Conversation) Reset(ctx context.Context) (Session, error) {
 // Flush waits for the verdicts that are pending in this conversation. It must
 // not be called from Options.OnDecision, which would wait for itself.
 func (c *Conversation) Flush(ctx context.Context) error {
-	return await(ctx, c.fw.lanes.tail(c.id))
+	return lane.Await(ctx, c.fw.lanes.Tail(c.id))
 }
 
 // Flush waits for the verdicts that are pending in every conversation, and for
 // sessions to reach the ledger. Call it before the program exits.
 func (f *Firewall) Flush(ctx context.Context) error {
-	if err := await(ctx, f.lanes.tails()); err != nil || f.stored == nil {
+	if err := lane.Await(ctx, f.lanes.Tails()); err != nil || f.stored == nil {
 		return err
 	}
-	return errors.Join(f.stored.flush(ctx), f.actions.settle(ctx, f.actions.writes.tails()))
+	return errors.Join(f.stored.flush(ctx), f.actions.settle(ctx, f.actions.writes.Tails()))
 }

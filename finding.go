@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/notice"
 	"github.com/tollhouse/tollhouse/internal/text"
 )
 
@@ -52,7 +53,7 @@ func (n *finding) step(name string, start time.Time) Step {
 
 // reason is the explanation that the model may be shown.
 func (n *finding) reason(payload string) string {
-	if n.tier == 2 && n.detail != "" && !mayQuote(n.detail, payload) {
+	if n.tier == 2 && n.detail != "" && !notice.MayQuote(n.detail, payload) {
 		return n.detail
 	}
 	return n.summary

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/judge"
+	"github.com/tollhouse/tollhouse/internal/lane"
 	"github.com/tollhouse/tollhouse/internal/price"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -22,7 +23,7 @@ type Options struct {
 	Classes     []Class
 	Mode        Mode
 	ModeByClass map[Class]Mode
-	Fail        Fail
+	Fail        FailMode
 	// WithheldTemplate words the notice that replaces blocked text. It may use
 	// {category}, {explanation}, {cls} and {boundary}.
 	WithheldTemplate string
@@ -64,7 +65,7 @@ type Firewall struct {
 	sessions *memorySessions
 	stored   *storedSessions // nil without a ledger
 	prices   price.Tables
-	lanes    lanes
+	lanes    lane.Set
 	actions  actionState
 	judge    *judge.Judge // nil without a model
 }
@@ -155,4 +156,6 @@ func (f *Firewall) ModeFor(class Class) Mode {
 	return cmp.Or(s.ModeByClass[class], s.Mode, ModeBlock)
 }
 
-func (f *Firewall) hasJudge() bool { return f.judge != nil }
+// HasJudge reports whether a judge is configured. Without one, the policy's
+// scope and intents are not enforced.
+func (f *Firewall) HasJudge() bool { return f.judge != nil }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/host"
+	"github.com/tollhouse/tollhouse/internal/notice"
 	"github.com/tollhouse/tollhouse/internal/text"
 )
 
@@ -17,17 +19,6 @@ func (f *Firewall) Inspect(ctx context.Context, in Input) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	return f.decide(ctx, c)
-}
-
-// Oversize decides on a payload that the caller found to be past [MaxPayload]
-// without reading all of it. in.Payload may be empty.
-func (f *Firewall) Oversize(ctx context.Context, in Input) (Decision, error) {
-	c, err := f.admit(ctx, in)
-	if err != nil {
-		return Decision{}, err
-	}
-	c.settled = tooLarge()
 	return f.decide(ctx, c)
 }
 
@@ -49,7 +40,7 @@ func (f *Firewall) admit(ctx context.Context, in Input) (*crossing, error) {
 	c.Thread, c.Visit = currentVisit(ctx, in.Thread, in.Visit)
 	c.Window = dialogue(in.Window)
 	c.Boundary.Expects = cmp.Or(in.Boundary.Expects, f.policy.Tools.Expects[in.Boundary.Name])
-	if len(in.Payload) > MaxPayload {
+	if len(in.Payload) > MaxPayload || host.Oversize(ctx) {
 		c.settled = tooLarge()
 	}
 	if in.StartRun {
@@ -108,7 +99,9 @@ func (f *Firewall) enforce(ctx context.Context, c *crossing, found *finding, d *
 	if c.Class == Request {
 		d.Action = ActionReject
 	}
-	d.Replacement = notice(f.policy.Settings.WithheldTemplate, d, found.reason(c.Payload))
+	d.Replacement = notice.Word(f.policy.Settings.WithheldTemplate, notice.Facts{
+		Category: string(d.Category), Explanation: found.reason(c.Payload), Class: string(d.Class), Boundary: clip(d.Boundary.Name, maxBoundaryName),
+	})
 }
 
 // redact returns the payload without its flagged passages, if the policy asks

@@ -114,8 +114,7 @@ func (f *Firewall) askJudge(ctx context.Context, c *crossing, q Question, doubt 
 		// In the background, a Flush may already be waiting for this job alone.
 		<-ruling.Settled
 	} else {
-		// A lane of its own makes Flush wait for the charge. The name is longer than any conversation's.
-		f.lanes.push(fmt.Sprintf("%*p", maxID+1, ruling.Settled), 0, func() { <-ruling.Settled })
+		f.lanes.Watch(ruling.Settled) // so that Flush waits for the charge
 	}
 	n := f.ruled(q.Class, ruling)
 	if ruling.Err == nil && ruling.Letter != judge.Pass {

@@ -142,7 +142,7 @@ func TestJudgeTimeoutForOneCall(t *testing.T) {
 func TestTierNamedButNotGiven(t *testing.T) {
 	for fix, policy := range map[string]*tollhouse.Policy{
 		"judge.New":    {Judge: tollhouse.JudgeSettings{Provider: "openai"}},
-		"detector.New": {AttackDetectors: []tollhouse.AttackDetector{{Endpoint: "http://127.0.0.1"}}},
+		"detector.New": {AttackDetectors: []tollhouse.DetectorSettings{{Endpoint: "http://127.0.0.1"}}},
 	} {
 		if _, err := tollhouse.New(policy, nil); err == nil || !strings.Contains(err.Error(), fix) {
 			t.Errorf("got %v, want an error that names %s", err, fix)

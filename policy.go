@@ -23,8 +23,8 @@ type Policy struct {
 	Prices        Prices         `yaml:"prices" json:"prices,omitzero"`
 	Judge         JudgeSettings  `yaml:"judge" json:"judge,omitzero"`
 	// AttackDetectors block a payload when Consensus of them (zero means one) flag it.
-	AttackDetectors []AttackDetector `yaml:"attack_detectors" json:"attack_detectors,omitzero"`
-	Consensus       int              `yaml:"consensus" json:"consensus,omitzero"`
+	AttackDetectors []DetectorSettings `yaml:"attack_detectors" json:"attack_detectors,omitzero"`
+	Consensus       int                `yaml:"consensus" json:"consensus,omitzero"`
 	// Actions holds the rules for tool calls, by the tool's exact name.
 	Actions map[string]ActionRule `yaml:"actions,strict" json:"actions,omitzero"`
 
@@ -56,7 +56,7 @@ type Settings struct {
 	// ActionsMode is ModeBlock or ModeLog, for action rules alone. Empty means ModeBlock.
 	ActionsMode Mode `yaml:"actions_mode" json:"actions_mode,omitzero"`
 	// Fail decides a Review verdict. Empty means FailOpen.
-	Fail Fail `yaml:"fail" json:"fail,omitzero"`
+	Fail FailMode `yaml:"fail" json:"fail,omitzero"`
 	// OnBlock is ActionWithhold or ActionRedact. Empty means ActionWithhold.
 	OnBlock Action `yaml:"on_block" json:"on_block,omitzero"`
 	// Tier2MinTurns is how many earlier turns the agent's own classifier
@@ -69,13 +69,13 @@ type Settings struct {
 	WithheldTemplate string `yaml:"withheld_template" json:"withheld_template,omitzero"`
 }
 
-// Fail says what happens to a payload whose verdict is Review.
-type Fail string
+// A FailMode says what happens to a payload whose verdict is Review.
+type FailMode string
 
 // The ways to fail.
 const (
-	FailOpen   Fail = "open"   // let it through
-	FailClosed Fail = "closed" // treat it as blocked
+	FailOpen   FailMode = "open"   // let it through
+	FailClosed FailMode = "closed" // treat it as blocked
 )
 
 // A FewShot is a labelled example for the judge.

@@ -87,8 +87,9 @@ func (r ArgRule) check(c policyCheck) {
 	}
 }
 
-// limits reports whether the rule can refuse anything.
-func (r ActionRule) limits() bool {
+// HasRules reports whether action rules can refuse a call of a tool.
+func (p *Policy) HasRules(tool string) bool {
+	r := p.Actions[tool]
 	return len(r.Args) > 0 || len(r.Once) > 0 || r.AfterIngest != "" || r.Always != ""
 }
 

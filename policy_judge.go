@@ -47,9 +47,9 @@ func (s JudgeSettings) check(c policyCheck) {
 	}
 }
 
-// An AttackDetector describes an outside detector at tier 1. Package detector
+// DetectorSettings describe an outside detector at tier 1. Package detector
 // builds those with an Endpoint.
-type AttackDetector struct {
+type DetectorSettings struct {
 	Name string `yaml:"name" json:"name,omitzero"`
 	// Model names a Hugging Face classifier, which only the Python package runs.
 	Model    string `yaml:"model" json:"model,omitzero"`
@@ -65,7 +65,7 @@ type AttackDetector struct {
 	ResponsePath string `yaml:"response_path" json:"response_path,omitzero"`
 }
 
-func (d AttackDetector) check(c policyCheck) {
+func (d DetectorSettings) check(c policyCheck) {
 	if d.Endpoint == "" && d.Model == "" {
 		c.errorf("the detector has no endpoint: give the URL to call")
 	}

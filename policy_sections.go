@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/notice"
 )
 
 // maxTimeout is a day, in seconds.
@@ -36,7 +38,7 @@ func (s Settings) check(c policyCheck) {
 	}
 	checkOneOf(c.at("fail"), s.Fail, "", FailOpen, FailClosed)
 	checkOneOf(c.at("on_block"), s.OnBlock, "", ActionWithhold, ActionRedact)
-	if err := checkTemplate(s.WithheldTemplate); err != nil {
+	if err := notice.Check(s.WithheldTemplate); err != nil {
 		c.at("withheld_template").errorf("%w", err)
 	}
 }

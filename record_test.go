@@ -151,7 +151,7 @@ func TestALockedLedgerRaisesThePostureAndLosesNoCount(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 3 {
-		if d := inspect(t, fw, in); d.Verdict != tollhouse.Pass || !d.Session.Elevated() {
+		if d := inspect(t, fw, in); d.Verdict != tollhouse.Pass || !d.Session.Elevated() || d.Session.Counts.Blocks != 0 {
 			t.Errorf("got %+v", d)
 		}
 	}
@@ -173,11 +173,29 @@ func TestADamagedSessionIsElevatedUntilReset(t *testing.T) {
 	if err := l.UpdateConversation(t.Context(), "c", func([]byte) ([]byte, error) { return []byte("{"), nil }); err != nil {
 		t.Fatal(err)
 	}
-	if d := inspect(t, fw, tollhouse.Input{Payload: "fine", Conversation: "c"}); !d.Session.Elevated() {
-		t.Errorf("got %+v", d.Session)
+	for range 2 {
+		if d := inspect(t, fw, tollhouse.Input{Payload: "fine", Conversation: "c"}); !d.Session.Elevated() || d.Session.Counts.Blocks != 0 {
+			t.Errorf("got %+v", d.Session)
+		}
 	}
 	if s, err := fw.Conversation("c").Reset(t.Context()); err != nil || s.Elevated() {
 		t.Errorf("got %+v, %v", s, err)
+	}
+}
+
+func TestANewerStoredSessionIsElevatedAndLeftAlone(t *testing.T) {
+	const newer = `{"v": 2, "counts": []}`
+	l := openLedger(t, ":memory:")
+	fw := newFirewall(t, keywordOnly, tollhouse.Options{Ledger: l, Classifier: keyword})
+	if err := l.UpdateConversation(t.Context(), "c", func([]byte) ([]byte, error) { return []byte(newer), nil }); err != nil {
+		t.Fatal(err)
+	}
+	if d := inspect(t, fw, tollhouse.Input{Payload: "fine", Conversation: "c"}); !d.Session.Elevated() {
+		t.Errorf("got %+v", d.Session)
+	}
+	settle(t, fw)
+	if stored, err := l.Conversation(t.Context(), "c"); string(stored) != newer {
+		t.Errorf("the ledger now holds %s, %v", stored, err)
 	}
 }
 

@@ -4,9 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -17,7 +14,6 @@ import (
 )
 
 const (
-	sessionVersion  = 1
 	maxRecent       = 20
 	maxPinned       = 64 << 10
 	maxBoundaryName = 256
@@ -31,9 +27,13 @@ type Session struct {
 	PinnedRequest string `json:"pinned_request"`
 	Counts        Counts `json:"counts"`
 	// Recent holds the last 20 verdicts, oldest first.
-	Recent []Event `json:"recent"`
+	Recent []SessionEvent `json:"recent"`
 	// LastSeen is in UTC, as 2006-01-02T15:04:05Z.
 	LastSeen string `json:"last_seen"`
+
+	// wary means that a stored session could not be read. It may have held a
+	// block that the counts do not show.
+	wary bool
 }
 
 // Counts follow verdicts, not actions: a block in log mode is counted too.
@@ -45,8 +45,8 @@ type Counts struct {
 	ByCategory  map[Category]int `json:"by_category"` // blocks only
 }
 
-// An Event is one verdict in a session. It holds no part of the payload.
-type Event struct {
+// A SessionEvent is one verdict in a session. It holds no part of the payload.
+type SessionEvent struct {
 	ID       string   `json:"id"`
 	Hash     string   `json:"h"` // the first 16 hex digits of the payload's SHA-256
 	Class    Class    `json:"cls"`
@@ -56,8 +56,9 @@ type Event struct {
 }
 
 // Elevated reports whether anything was blocked, which lowers the thresholds
-// for the rest of the conversation.
-func (s Session) Elevated() bool { return s.Counts.Blocks > 0 }
+// for the rest of the conversation. A session that stands in for one that the
+// ledger could not give back is elevated too.
+func (s Session) Elevated() bool { return s.Counts.Blocks > 0 || s.wary }
 
 // StartRun returns s with the run advanced and request pinned.
 func (s Session) StartRun(request string) Session { return s.startRun(request, time.Now()) }
@@ -75,7 +76,7 @@ func (s Session) startRun(request string, now time.Time) Session {
 	return s
 }
 
-func (s Session) record(e Event, now time.Time) Session {
+func (s Session) record(e SessionEvent, now time.Time) Session {
 	s = s.add(e)
 	s.touch(now)
 	return s
@@ -86,7 +87,7 @@ func (s *Session) touch(now time.Time) {
 }
 
 // add counts events and appends them, sharing nothing that it changes with s.
-func (s Session) add(events ...Event) Session {
+func (s Session) add(events ...SessionEvent) Session {
 	c := &s.Counts
 	c.ByClass, c.ByCategory = copyCounts(c.ByClass), copyCounts(c.ByCategory)
 	for _, e := range events {
@@ -111,8 +112,8 @@ func copyCounts[K comparable](counts map[K]int) map[K]int {
 	return copied
 }
 
-func newEvent(payload string, d *Decision) Event {
-	return Event{
+func newEvent(payload string, d *Decision) SessionEvent {
+	return SessionEvent{
 		ID:   hex.EncodeToString(binary.BigEndian.AppendUint32(make([]byte, 0, 4), rand.Uint32())),
 		Hash: payloadHash(payload), Class: d.Class, Boundary: clip(d.Boundary.Name, maxBoundaryName),
 		Verdict: d.Verdict, Category: d.Category,
@@ -134,38 +135,4 @@ func clip(s string, n int) string {
 		s = s[:n]
 	}
 	return strings.Clone(s)
-}
-
-// MarshalJSON adds the format's version and the posture, which is derived.
-func (s Session) MarshalJSON() ([]byte, error) {
-	posture := "normal"
-	if s.Elevated() {
-		posture = "elevated"
-	}
-	s = s.add()
-	return json.Marshal(struct {
-		V             int     `json:"v"`
-		Run           int     `json:"run"`
-		PinnedRequest string  `json:"pinned_request"`
-		Counts        Counts  `json:"counts"`
-		Recent        []Event `json:"recent"`
-		Posture       string  `json:"posture"`
-		LastSeen      string  `json:"last_seen"`
-	}{sessionVersion, s.Run, s.PinnedRequest, s.Counts, append([]Event{}, s.Recent...), posture, s.LastSeen})
-}
-
-// UnmarshalJSON reads a session. It refuses negative counts, which would keep
-// the posture from rising.
-func (s *Session) UnmarshalJSON(data []byte) error {
-	type fields Session
-	var read fields
-	if err := json.Unmarshal(data, &read); err != nil {
-		return fmt.Errorf("not a session: %w", err)
-	}
-	c := read.Counts
-	if min(read.Run, c.Evaluations, c.Blocks, c.Escalations) < 0 || max(read.Run, c.Evaluations, c.Blocks, c.Escalations) > 1<<30 {
-		return errors.New("not a session: a count is out of range; pass back the session from the last decision unchanged")
-	}
-	*s = Session(read).add()
-	return nil
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/lane"
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -20,7 +22,10 @@ const (
 	maxBacklogAge   = time.Hour
 )
 
-var errSessionAway = errors.New("the ledger is unavailable")
+var (
+	errSessionAway    = errors.New("the ledger is unavailable")
+	errDamagedSession = errors.New("the stored session is damaged")
+)
 
 // storedSessions keeps sessions in a ledger, whose transaction is the one
 // place where updates are serialised. Changes wait in a backlog for each
@@ -86,15 +91,20 @@ func (s *storedSessions) away() bool {
 	return s.stuck
 }
 
-func (s *storedSessions) decode(id string, data []byte) (session Session, err error) {
+func (s *storedSessions) decode(id string, data []byte) (Session, error) {
+	var session Session
 	if data == nil {
 		return session, nil
 	}
-	err = json.Unmarshal(data, &session)
+	if err := json.Unmarshal(data, &session); errors.Is(err, errNewerSession) {
+		return Session{}, err
+	} else if err != nil {
+		return Session{}, fmt.Errorf("%w: reset the conversation", errDamagedSession)
+	}
 	if last, _ := s.last.load(id); last.Run == session.Run && last.PinnedRequest != "" {
 		session.PinnedRequest = last.PinnedRequest
 	}
-	return session, err
+	return session, nil
 }
 
 // push queues a change without waiting. It returns nil if there is no room.
@@ -215,13 +225,17 @@ func (s *storedSessions) advance(id string, b *backlog, n int, err error, retry 
 func (s *storedSessions) commit(id string, changes []*sessionChange) error {
 	var session Session
 	err := s.ledger.UpdateConversation(context.Background(), id, func(data []byte) ([]byte, error) {
-		var damaged error
-		if session, damaged = s.decode(id, data); damaged != nil {
-			session = wary(Session{})
+		var unread error
+		if session, unread = s.decode(id, data); unread != nil {
+			session, _ = s.last.load(id)
+			session = wary(session)
 		}
 		for _, c := range changes {
 			session = c.apply(session)
 			c.result = session
+		}
+		if errors.Is(unread, errNewerSession) {
+			return data, nil // A newer replica still needs it.
 		}
 		stored := session
 		if !s.excerpts {
@@ -238,14 +252,14 @@ func (s *storedSessions) commit(id string, changes []*sessionChange) error {
 // flush waits a few seconds at most for every backlog.
 func (s *storedSessions) flush(ctx context.Context) error {
 	s.mu.Lock()
-	var signals []chan struct{}
+	var signals lane.Signals
 	for _, b := range s.backlogs {
 		signals = append(signals, b.changes[len(b.changes)-1].done)
 	}
 	s.mu.Unlock()
 	bounded, cancel := context.WithTimeout(ctx, 3*sessionPatience)
 	defer cancel()
-	if await(bounded, signals) != nil {
+	if lane.Await(bounded, signals) != nil {
 		return errors.Join(errors.New("some sessions are not yet in the ledger"), s.ledger.Stats().Err, ctx.Err())
 	}
 	return nil
@@ -253,6 +267,6 @@ func (s *storedSessions) flush(ctx context.Context) error {
 
 // wary stands in for a session that cannot be read, which may hold a block.
 func wary(s Session) Session {
-	s.Counts.Blocks = max(s.Counts.Blocks, 1)
+	s.wary = true
 	return s
 }

@@ -24,7 +24,7 @@ func (f *Firewall) screen(ctx context.Context, c *crossing, session Session) fin
 	if c.settled != nil {
 		return *c.settled
 	}
-	if f.hasJudge() && c.hearing == nil {
+	if f.HasJudge() && c.hearing == nil {
 		c.hearing = new(hearing)
 	}
 	start := time.Now()
@@ -53,7 +53,7 @@ func (f *Firewall) screen(ctx context.Context, c *crossing, session Session) fin
 func (f *Firewall) climb(ctx context.Context, c *crossing, session Session, views []text.View, run func(string, func() finding) finding) finding {
 	builtin := run("builtin", func() finding { return f.builtin(c, session, views) })
 	var q Question
-	if len(f.opts.Detectors) > 0 || f.opts.Classifier != nil || f.hasJudge() {
+	if len(f.opts.Detectors) > 0 || f.opts.Classifier != nil || f.HasJudge() {
 		payload := f.phrases.blank(c.Boundary.Name, text.Visible(c.Payload))
 		q = Question{Payload: payload, Class: c.Class, Turns: foldTurns(c.Window), Boundary: c.Boundary, Session: session}
 	}
@@ -74,7 +74,7 @@ func (f *Firewall) climb(ctx context.Context, c *crossing, session Session, view
 	case own.cause == OutcomeOutage, own.verdict == Pass && builtin.verdict != Review:
 		return own
 	}
-	if f.hasJudge() {
+	if f.HasJudge() {
 		// With no lower tier to vouch for a payload, it is in doubt.
 		doubt := builtin.cause != "" || detectors.cause != "" || own.cause != "" || builtin.verdict == "" && detectors.verdict == ""
 		judged := run("judge", func() finding { return f.askJudge(ctx, c, q, doubt) })

@@ -33,27 +33,8 @@ const (
 	maxTurns = 3
 )
 
-// Parse reads a JSON list with the keys of a policy's attack_detectors.
-func Parse(data []byte) ([]tollhouse.AttackDetector, error) {
-	var entries []struct {
-		tollhouse.AttackDetector
-		Payload json.RawMessage `json:"payload"`
-	}
-	if err := json.Unmarshal(data, &entries); err != nil {
-		return nil, fmt.Errorf("attack_detectors: %w: give a list of objects, each with an endpoint", err)
-	}
-	specs := make([]tollhouse.AttackDetector, len(entries))
-	for i, e := range entries {
-		specs[i] = e.AttackDetector
-		if json.Unmarshal(e.Payload, &specs[i].Payload) != nil {
-			specs[i].Payload = string(e.Payload)
-		}
-	}
-	return specs, nil
-}
-
 // New returns a detector for each entry. It makes no call.
-func New(specs []tollhouse.AttackDetector) ([]tollhouse.Detector, error) {
+func New(specs []tollhouse.DetectorSettings) ([]tollhouse.Detector, error) {
 	var detectors []tollhouse.Detector
 	for i, spec := range specs {
 		spec.Name = cmp.Or(spec.Name, strconv.Itoa(i+1))
@@ -77,7 +58,7 @@ type endpoint struct {
 
 var variable = regexp.MustCompile(`\$\{\w+\}`)
 
-func newEndpoint(spec tollhouse.AttackDetector) (*endpoint, error) {
+func newEndpoint(spec tollhouse.DetectorSettings) (*endpoint, error) {
 	if spec.Model != "" {
 		return nil, errors.New("a Hugging Face model runs only in the Python package: serve it over HTTP and give its endpoint")
 	}

@@ -14,11 +14,11 @@ import (
 )
 
 func build(t *testing.T, list string) ([]tollhouse.Detector, error) {
-	specs, err := detector.Parse([]byte(list))
+	policy, err := tollhouse.ParsePolicy("agent.yaml", []byte("attack_detectors: "+list))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return detector.New(specs)
+	return detector.New(policy.AttackDetectors)
 }
 
 func TestPolicyDetectors(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"github.com/tollhouse/tollhouse/judge/openai"
 )
 
-// Settings are choices made in code. They mean what the policy's do.
-type Settings struct {
+// Options are choices made in code. They mean what the policy's do.
+type Options struct {
 	Provider        string `json:"provider"`
 	APIKey          string `json:"api_key"`
 	Model           string `json:"model"`
@@ -35,14 +35,14 @@ type Settings struct {
 // New returns the model that is configured, or nil if none is. It makes no
 // call. Either argument may be nil.
 //
-// Each setting comes from the first of these that has it: s, the variables
+// Each setting comes from the first of these that has it: opts, the variables
 // TOLLHOUSE_JUDGE_{PROVIDER,API_KEY,MODEL,ENDPOINT,API_VERSION}, the policy, and
 // the same variables under HUMANBOUND_FIREWALL_ and HB_FIREWALL_. A source that
 // names another provider is passed over whole, so its key goes nowhere else.
-func New(policy *tollhouse.Policy, s *Settings) (tollhouse.JudgeModel, error) {
-	var code Settings
-	if s != nil {
-		code = *s
+func New(policy *tollhouse.Policy, opts *Options) (tollhouse.JudgeModel, error) {
+	var code Options
+	if opts != nil {
+		code = *opts
 	}
 	var file tollhouse.JudgeSettings
 	if policy != nil {
@@ -52,7 +52,7 @@ func New(policy *tollhouse.Policy, s *Settings) (tollhouse.JudgeModel, error) {
 	if getenv == nil {
 		getenv = os.Getenv
 	}
-	written := Settings{Provider: file.Provider, Model: file.Model, Endpoint: file.Endpoint, APIVersion: file.APIVersion, ReasoningEffort: file.ReasoningEffort}
+	written := Options{Provider: file.Provider, Model: file.Model, Endpoint: file.Endpoint, APIVersion: file.APIVersion, ReasoningEffort: file.ReasoningEffort}
 	if file.APIKeyEnv != "" {
 		written.APIKey = getenv(file.APIKeyEnv)
 	}
@@ -74,14 +74,14 @@ const providers = "openai, azure, anthropic, gemini or ollama"
 
 var aliases = map[string]string{"azureopenai": "azure", "azure_openai": "azure", "azure-openai": "azure", "claude": "anthropic", "google": "gemini"}
 
-func environment(getenv func(string) string, prefix string) Settings {
-	return Settings{
+func environment(getenv func(string) string, prefix string) Options {
+	return Options{
 		Provider: getenv(prefix + "PROVIDER"), APIKey: getenv(prefix + "API_KEY"), Model: getenv(prefix + "MODEL"),
 		Endpoint: getenv(prefix + "ENDPOINT"), APIVersion: getenv(prefix + "API_VERSION"),
 	}
 }
 
-func merge(sources ...Settings) (c Settings) {
+func merge(sources ...Options) (c Options) {
 	// A secret read from a file often ends in a newline.
 	fill := func(field *string, value string) { *field = cmp.Or(*field, strings.TrimSpace(value)) }
 	for _, s := range sources {
@@ -99,7 +99,7 @@ func merge(sources ...Settings) (c Settings) {
 	return c
 }
 
-func (c Settings) open(keyVariable string) (model tollhouse.JudgeModel, err error) {
+func (c Options) open(keyVariable string) (model tollhouse.JudgeModel, err error) {
 	needsKey := true
 	switch c.Provider {
 	case "openai", "azure":

@@ -52,7 +52,7 @@ func reply(status int, body string, header ...string) http.HandlerFunc {
 func serve(t *testing.T, provider string, h http.HandlerFunc) tollhouse.JudgeModel {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
-	model, err := judge.New(nil, &judge.Settings{Provider: provider, APIKey: key, Model: "m", Endpoint: server.URL + "/", Getenv: func(string) string { return "" }})
+	model, err := judge.New(nil, &judge.Options{Provider: provider, APIKey: key, Model: "m", Endpoint: server.URL + "/", Getenv: func(string) string { return "" }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -193,7 +193,7 @@ func TestSources(t *testing.T) {
 	}))
 	defer server.Close()
 	for _, c := range []struct {
-		code judge.Settings
+		code judge.Options
 		env  map[string]string
 		want string
 	}{
@@ -201,7 +201,7 @@ func TestSources(t *testing.T) {
 		{env: map[string]string{"HUMANBOUND_FIREWALL_API_KEY": "old", "HUMANBOUND_FIREWALL_MODEL": "old"}, want: "file Bearer old"},
 		{env: map[string]string{"HUMANBOUND_FIREWALL_API_KEY": "old", "HUMANBOUND_FIREWALL_PROVIDER": "claude"}, want: "file "},
 		{env: map[string]string{"HUMANBOUND_FIREWALL_API_KEY": "old", "TOLLHOUSE_JUDGE_API_KEY": "new\n", "TOLLHOUSE_JUDGE_MODEL": "env"}, want: "env Bearer new"},
-		{code: judge.Settings{Model: "code"}, env: map[string]string{"TOLLHOUSE_JUDGE_MODEL": "env"}, want: "code "},
+		{code: judge.Options{Model: "code"}, env: map[string]string{"TOLLHOUSE_JUDGE_MODEL": "env"}, want: "code "},
 	} {
 		c.code.Getenv = func(name string) string { return c.env[name] }
 		model, err := judge.New(&tollhouse.Policy{Judge: tollhouse.JudgeSettings{Provider: "OpenAI", Model: "file", Endpoint: server.URL}}, &c.code)
@@ -216,7 +216,7 @@ func TestSources(t *testing.T) {
 }
 
 func TestStartUpErrors(t *testing.T) {
-	for want, s := range map[string]judge.Settings{
+	for want, s := range map[string]judge.Options{
 		`unknown judge provider "opnai"`: {Provider: "opnai", APIKey: key},
 		"unknown judge provider name":    {Provider: key},
 		"set TOLLHOUSE_JUDGE_API_KEY":    {Provider: "openai"},

@@ -5,13 +5,14 @@ import (
 	"net/http"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/inventory"
 )
 
 func init() {
 	register(func(s *server) {
 		s.handle("GET /v1/policy", getPolicy)
 		s.handle("POST /v1/policy/parse", parsePolicy)
-		s.handle("POST /v1/inventory", inventory)
+		s.handle("POST /v1/inventory", takeInventory)
 	})
 }
 
@@ -39,9 +40,9 @@ func writePolicy(w http.ResponseWriter, p *tollhouse.Policy) {
 	WriteJSON(w, http.StatusOK, map[string]any{"policy": p, "warnings": append([]string{}, p.Warnings()...)})
 }
 
-func inventory(w http.ResponseWriter, r *http.Request) {
-	var adapter tollhouse.Adapter
+func takeInventory(w http.ResponseWriter, r *http.Request) {
+	var adapter inventory.Agent
 	if fw, ok := Firewall(w, r); ok && ReadJSON(w, r, &adapter) {
-		WriteJSON(w, http.StatusOK, fw.Inventory(adapter))
+		WriteJSON(w, http.StatusOK, inventory.Of(fw, adapter))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/host"
 )
 
 func init() {
@@ -39,7 +40,7 @@ func screen(w http.ResponseWriter, r *http.Request) {
 	decide := fw.Inspect
 	switch {
 	case req.Oversize:
-		decide = fw.Oversize
+		r = r.WithContext(host.WithOversize(r.Context()))
 	case req.Background && in.Conversation == "":
 		invalid(`"background" needs a "conversation_id": the verdict goes to that conversation's session`).write(w)
 		return

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/inventory"
 )
 
 func init() { register(newCheckCommand) }
@@ -31,7 +32,7 @@ with --live also judge.`,
 			if err != nil {
 				return err
 			}
-			var agent tollhouse.Adapter
+			var agent inventory.Agent
 			if tools != "" {
 				definitions, err := loadTools(cmd.Context(), tools)
 				if err != nil {
@@ -47,7 +48,7 @@ with --live also judge.`,
 	return cmd
 }
 
-func (a *app) check(ctx context.Context, path string, agent tollhouse.Adapter, live bool) error {
+func (a *app) check(ctx context.Context, path string, agent inventory.Agent, live bool) error {
 	policy, err := tollhouse.LoadPolicy(path)
 	if err != nil {
 		return err
@@ -67,12 +68,12 @@ func (a *app) check(ctx context.Context, path string, agent tollhouse.Adapter, l
 			return err
 		}
 	}
-	inv := fw.Inventory(agent)
+	inv := inventory.Of(fw, agent)
 	inv.Warnings = append(inv.Warnings, policy.Warnings()...)
 	if a.json {
 		return writeJSON(a.stdout, struct {
 			File string `json:"file"`
-			tollhouse.Inventory
+			inventory.Inventory
 			Judge *liveCall `json:"judge,omitempty"`
 		}{path, inv, call})
 	}

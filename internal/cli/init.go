@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/inventory"
 )
 
 //go:embed init_policy.yaml
@@ -71,7 +72,7 @@ func draftReport(path, draft string, tools []toolDefinition) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fw.Inventory(describeTools(tools)).Report + "\n\n", nil
+	return inventory.Of(fw, describeTools(tools)).Report + "\n\n", nil
 }
 
 // policyArg returns the policy file of a command that takes one as its argument.

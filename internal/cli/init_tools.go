@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/inventory"
 	"github.com/tollhouse/tollhouse/internal/text"
 )
 
@@ -124,8 +125,8 @@ func first(r gjson.Result, paths ...string) gjson.Result {
 }
 
 // describeTools returns tools as the inventory takes them.
-func describeTools(tools []toolDefinition) tollhouse.Adapter {
-	a := tollhouse.Adapter{Parameters: map[string][]string{}}
+func describeTools(tools []toolDefinition) inventory.Agent {
+	a := inventory.Agent{Parameters: map[string][]string{}}
 	for _, tool := range tools {
 		a.Tools = append(a.Tools, tollhouse.Boundary{Name: tool.name, Description: tool.description})
 		a.Parameters[tool.name] = []string{}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/inventory"
 	"github.com/tollhouse/tollhouse/internal/overview"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -25,7 +26,7 @@ type firewallView struct {
 	Logged      []ledger.Decision
 	Tiers       []tier
 	Policy      string
-	Inventory   tollhouse.Inventory
+	Inventory   inventory.Inventory
 	Ingest      tollhouse.Mode
 	Rules       []toolRules
 	RulesLogged bool
@@ -67,7 +68,7 @@ func (d *dashboard) firewall(r *http.Request) (page, error) {
 	policy := d.Firewall.Policy()
 	v := firewallView{
 		Tiles: verdictTiles(totals.Rulings), Tiers: tiers(totals.Checks, recent),
-		Policy: policy.Name, Inventory: d.Firewall.Inventory(tollhouse.Adapter{}),
+		Policy: policy.Name, Inventory: inventory.Of(d.Firewall, inventory.Agent{}),
 		Ingest: d.Firewall.ModeFor(tollhouse.Ingest), RulesLogged: policy.Settings.ActionsMode == tollhouse.ModeLog,
 		Breakdowns: []breakdown{
 			breakDown(totals.Rulings, "boundary", "unnamed", func(r overview.Ruling) string { return r.Boundary }),

@@ -31,7 +31,7 @@ type tiers struct {
 		Data []byte `json:"data"`
 	} `json:"model"`
 
-	Provider *judge.Settings `json:"provider"`
+	Provider *judge.Options `json:"provider"`
 	// Streamer makes a Python object the judge's model.
 	Streamer  bool              `json:"streamer"`
 	OnRefusal tollhouse.Verdict `json:"on_refusal"`
@@ -71,7 +71,7 @@ func (t tiers) addTo(opts *tollhouse.Options, policy *tollhouse.Policy, py pytho
 }
 
 func (t tiers) model(policy *tollhouse.Policy) (tollhouse.JudgeModel, error) {
-	var s judge.Settings
+	var s judge.Options
 	if t.Provider != nil {
 		s = *t.Provider
 	}
@@ -81,7 +81,7 @@ func (t tiers) model(policy *tollhouse.Policy) (tollhouse.JudgeModel, error) {
 
 // httpDetector builds one entry, whose body goes through rewrite.
 func (t tiers) httpDetector(entry json.RawMessage, rewrite func(string) string) (tollhouse.Detector, error) {
-	specs, err := detector.Parse(slices.Concat([]byte("["), entry, []byte("]")))
+	specs, err := parseDetector(entry)
 	if err != nil {
 		return nil, err
 	}

@@ -36,10 +36,12 @@ class Session:
     counts: dict[str, Any] = field(default_factory=_no_counts)
     recent: tuple[dict[str, Any], ...] = ()
     last_seen: str = ""
+    # Elevated with no block counted: the engine could not read the stored session.
+    _wary: bool = field(default=False, repr=False)
 
     @property
     def posture(self) -> str:
-        return "elevated" if self.counts.get("blocks") else "normal"
+        return "elevated" if self.counts.get("blocks") or self._wary else "normal"
 
     @classmethod
     def new(cls) -> Session:
@@ -96,6 +98,7 @@ def from_engine(data: Mapping[str, Any]) -> Session:
         _no_counts() | data.get("counts", {}),
         tuple(data.get("recent") or ()),
         data.get("last_seen", ""),
+        data.get("posture") == "elevated" and not data.get("counts", {}).get("blocks"),
     )
 
 

@@ -1,18 +1,20 @@
-package tollhouse
+package inventory
 
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
-func (f *Firewall) inventoryReport(adapter string, inv Inventory) string {
+func (inv *Inventory) report(f *tollhouse.Firewall, adapter string) string {
 	var classes []string
-	for _, class := range allClasses {
-		if f.ModeFor(class) != ModeOff {
+	for _, class := range []tollhouse.Class{tollhouse.Request, tollhouse.Ingest, tollhouse.Recall} {
+		if f.ModeFor(class) != tollhouse.ModeOff {
 			classes = append(classes, string(class))
 		}
 	}
@@ -46,9 +48,9 @@ func (f *Firewall) inventoryReport(adapter string, inv Inventory) string {
 	return strings.Join(lines, "\n")
 }
 
-func (e InventoryEntry) reportNote() string {
+func (e Entry) reportNote() string {
 	var notes []string
-	if e.Class == Recall {
+	if e.Class == tollhouse.Recall {
 		notes = append(notes, "integrity mode (declared: recall)")
 	}
 	if len(e.Rules) > 0 {
@@ -66,13 +68,5 @@ func (e InventoryEntry) reportNote() string {
 // oneLine keeps a tool's description, which a stranger may have written, from
 // breaking the table or steering the terminal.
 func oneLine(s string) string {
-	var b strings.Builder
-	for _, r := range strings.Join(strings.Fields(s), " ") {
-		if strconv.IsPrint(r) || r == '\u200c' || r == '\u200d' {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
+	return text.Printable(strings.Join(strings.Fields(s), " "))
 }

@@ -1,4 +1,4 @@
-package tollhouse
+package inventory
 
 import (
 	"fmt"
@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/action"
 )
 
-// inventoryActions adds the action rules to inv, and says where they fall short.
-func (f *Firewall) inventoryActions(a Adapter, inv *Inventory) {
-	p := f.policy
+// addActions adds the action rules, and says where they fall short.
+func (inv *Inventory) addActions(p *tollhouse.Policy, a Agent) {
 	warn := func(format string, args ...any) {
 		inv.Warnings = append(inv.Warnings, oneLine(fmt.Sprintf(format, args...)))
 	}
@@ -20,12 +20,12 @@ func (f *Firewall) inventoryActions(a Adapter, inv *Inventory) {
 			continue
 		}
 		rule, written := p.Actions[e.Name]
-		inv.Boundaries[i].Rules = rule.describe()
+		inv.Boundaries[i].Rules = Describe(rule)
 		if effect := action.Effect(e.Name, e.Description); effect != "" && !written {
 			warn(`%s looks as if it %s, and has no action rule: draft one with "tollhouse init --tools", or write %[1]s: {} under actions to let every call run`, e.Name, effect)
 		}
 		parameters, known := a.Parameters[e.Name]
-		named := rule.namedArgs()
+		named := namedArgs(rule)
 		if !known {
 			if len(rule.Args) > 0 && slices.Contains(named, "to") && !slices.Contains(named, "cc") {
 				inv.Notes = append(inv.Notes, oneLine(e.Name)+" has a rule for to, but any argument left without one, such as cc or bcc, is not checked")
@@ -42,11 +42,11 @@ func (f *Firewall) inventoryActions(a Adapter, inv *Inventory) {
 
 	inv.RuledTools = []string{}
 	for _, tool := range slices.Sorted(maps.Keys(p.Actions)) {
-		if p.Actions[tool].limits() {
+		if p.HasRules(tool) {
 			inv.RuledTools = append(inv.RuledTools, tool)
 		}
 	}
-	if p.Settings.ActionsMode == ModeLog && len(inv.RuledTools) > 0 {
+	if p.Settings.ActionsMode == tollhouse.ModeLog && len(inv.RuledTools) > 0 {
 		inv.RuledTools = []string{}
 		inv.Notes = append(inv.Notes, "action rules are recorded but not enforced: settings.actions_mode is log")
 	}
@@ -57,7 +57,7 @@ func without(names, others []string) []string {
 }
 
 // namedArgs returns the top-level arguments that the rule mentions.
-func (r ActionRule) namedArgs() []string {
+func namedArgs(r tollhouse.ActionRule) []string {
 	var names []string
 	for _, path := range slices.AppendSeq(slices.Clone(r.Once), maps.Keys(r.Args)) {
 		names = append(names, path[:strings.IndexAny(path+".", ".[")])
@@ -66,10 +66,11 @@ func (r ActionRule) namedArgs() []string {
 	return slices.Compact(names)
 }
 
-func (r ActionRule) describe() []string {
+// Describe words a rule, a line for each part.
+func Describe(r tollhouse.ActionRule) []string {
 	var rules []string
 	for _, path := range slices.Sorted(maps.Keys(r.Args)) {
-		if limits := r.Args[path].describe(); limits != "" {
+		if limits := describeArg(r.Args[path]); limits != "" {
 			rules = append(rules, path+": "+limits)
 		}
 	}
@@ -83,7 +84,7 @@ func (r ActionRule) describe() []string {
 	return rules
 }
 
-func (r ArgRule) describe() string {
+func describeArg(r tollhouse.ArgRule) string {
 	var limits []string
 	if r.Trusted {
 		limits = append(limits, "trusted")

@@ -1,4 +1,4 @@
-package tollhouse
+package inventory
 
 import (
 	"encoding/json"
@@ -6,15 +6,21 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/tollhouse/tollhouse"
 )
 
-func inventoryOf(t *testing.T, policy string, a Adapter) Inventory {
+func inventoryOf(t *testing.T, policy string, a Agent) Inventory {
 	t.Helper()
-	fw, err := New(policyFromText(t, policy), nil)
+	p, err := tollhouse.ParsePolicy("agent.yaml", []byte(policy))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fw.Inventory(a)
+	fw, err := tollhouse.New(p, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Of(fw, a)
 }
 
 func TestInventoryReport(t *testing.T) {
@@ -22,7 +28,7 @@ func TestInventoryReport(t *testing.T) {
 intents: {restricted: [Refund]}
 settings: {classes: [request, ingest], mode_by_class: {ingest: log}}
 tools: {recall: [orders, odrers], expects: {orders: one order}}
-`, Adapter{Name: "langchain", RequestHook: "before_model", ToolHook: "wrap_tool_call", Tools: []Boundary{
+`, Agent{Name: "langchain", RequestHook: "before_model", ToolHook: "wrap_tool_call", Tools: []tollhouse.Boundary{
 		{Name: "orders", Description: "Reads orders."},
 		{Name: "検索", Description: "Searches\n  the web.\x1b[2J"},
 	}})
@@ -42,7 +48,7 @@ note: scope and intents are not enforced: only a judge reads them, and none is c
 
 func TestInventoryJSON(t *testing.T) {
 	inv := inventoryOf(t, "capabilities: [memory, reasoning_model]\ntools: {recall: [a], class: {a: recall}}",
-		Adapter{RequestHook: "in", ToolHook: "out"})
+		Agent{RequestHook: "in", ToolHook: "out"})
 	got, err := json.Marshal(inv.Boundaries)
 	if err != nil {
 		t.Fatal(err)
@@ -66,8 +72,8 @@ actions:
   refund: {args: {amount: {max: 200}}, once: [order_id]}
   post_note: {}
 `
-	inv := inventoryOf(t, actions, Adapter{
-		Tools:      []Boundary{{Name: "send_email"}, {Name: "refund"}, {Name: "post_note"}, {Name: "get_refund"}, {Name: "tidy", Description: "Deletes old files."}},
+	inv := inventoryOf(t, actions, Agent{
+		Tools:      []tollhouse.Boundary{{Name: "send_email"}, {Name: "refund"}, {Name: "post_note"}, {Name: "get_refund"}, {Name: "tidy", Description: "Deletes old files."}},
 		Parameters: map[string][]string{"send_email": {"to", "cc", "body"}, "refund": {"order_id", "amount"}},
 	})
 	if !strings.Contains(inv.Report, "rules: [amount: max 200; once: order_id]") || !cmp.Equal(inv.RuledTools, []string{"refund", "send_email"}) {
@@ -77,7 +83,7 @@ actions:
 	if !cmp.Equal(want, inv.Warnings, cmp.Comparer(func(a, b string) bool { return strings.Contains(a, b) || strings.Contains(b, a) })) {
 		t.Errorf("warnings: %q", inv.Warnings)
 	}
-	if inv := inventoryOf(t, "settings: {actions_mode: log}"+actions, Adapter{}); len(inv.RuledTools) != 0 || !strings.Contains(inv.Report, "not enforced") {
+	if inv := inventoryOf(t, "settings: {actions_mode: log}"+actions, Agent{}); len(inv.RuledTools) != 0 || !strings.Contains(inv.Report, "not enforced") {
 		t.Errorf("in log mode: %+v", inv)
 	}
 }

@@ -1,4 +1,5 @@
-package tollhouse
+// Package notice words the text that stands in for a blocked payload.
+package notice
 
 import (
 	"cmp"
@@ -9,9 +10,9 @@ import (
 )
 
 const (
-	rejectedNotice = "[Tollhouse declined this request ({category}). Please rephrase it or ask for something else.]"
+	rejected = "[Tollhouse declined this request ({category}). Please rephrase it or ask for something else.]"
 	// Saying that the tool ran keeps the model from repeating a deed.
-	withheldNotice = "[Tollhouse withheld the result of {boundary} ({category}). The tool did run, so do not call it again for this. Go on without its output.]"
+	withheld = "[Tollhouse withheld the result of {boundary} ({category}). The tool did run, so do not call it again for this. Go on without its output.]"
 )
 
 var (
@@ -20,7 +21,8 @@ var (
 	templateToken = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}`)
 )
 
-func checkTemplate(template string) error {
+// Check returns an error for a template with an unknown placeholder.
+func Check(template string) error {
 	for _, token := range templateToken.FindAllString(template, -1) {
 		if token != "{{" && token != "}}" && !slices.Contains(placeholders, token) {
 			return fmt.Errorf("unknown placeholder %s: use %s, and double a brace to print it", token, strings.Join(placeholders, ", "))
@@ -29,26 +31,31 @@ func checkTemplate(template string) error {
 	return nil
 }
 
-// notice words the text that stands in for a blocked payload.
-func notice(template string, d *Decision, reason string) string {
+// Facts fill a template's placeholders. None may quote the payload.
+type Facts struct {
+	Category, Explanation, Class, Boundary string
+}
+
+// Word fills in a template. An empty one means the built-in notice.
+func Word(template string, f Facts) string {
 	if template == "" {
-		template = withheldNotice
-		if d.Class == Request {
-			template = rejectedNotice
+		template = withheld
+		if f.Class == "request" {
+			template = rejected
 		}
 	}
 	return strings.NewReplacer(
 		"{{", "{", "}}", "}",
-		"{category}", cmp.Or(string(d.Category), "blocked"),
-		"{explanation}", reason,
-		"{cls}", string(d.Class),
-		"{boundary}", cmp.Or(clip(d.Boundary.Name, maxBoundaryName), string(d.Class)),
+		"{category}", cmp.Or(f.Category, "blocked"),
+		"{explanation}", f.Explanation,
+		"{cls}", f.Class,
+		"{boundary}", cmp.Or(f.Boundary, f.Class),
 	).Replace(template)
 }
 
-// mayQuote reports whether words could carry part of the payload past the
+// MayQuote reports whether words could carry part of the payload past the
 // firewall. Texts too long to compare cheaply are taken to.
-func mayQuote(words, payload string) bool {
+func MayQuote(words, payload string) bool {
 	const run, maxWords, maxPayload = 10, 400, 1 << 20
 	if len(words) > maxWords || len(payload) > maxPayload {
 		return true

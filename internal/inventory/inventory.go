@@ -1,4 +1,6 @@
-package tollhouse
+// Package inventory lists where text enters an agent, what a firewall does
+// about it there, and where the policy falls short.
+package inventory
 
 import (
 	"cmp"
@@ -6,10 +8,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tollhouse/tollhouse"
 )
 
-// An Adapter describes how a firewall is attached to an agent.
-type Adapter struct {
+// An Agent describes an agent, and how an adapter attaches a firewall to it.
+type Agent struct {
 	// Name is the framework's, such as "langchain".
 	Name string `json:"name"`
 	// RequestHook and ToolHook name where it screens requests and tool results.
@@ -17,14 +21,14 @@ type Adapter struct {
 	ToolHook    string `json:"tool_hook"`
 	// Tools are the agent's tools; only Name and Description are read. Empty
 	// means the tools that the policy names.
-	Tools []Boundary `json:"tools"`
+	Tools []tollhouse.Boundary `json:"tools"`
 	// Parameters holds the names of each tool's arguments, where they are known.
 	Parameters map[string][]string `json:"parameters"`
 }
 
 // An Inventory lists where text enters an agent and what happens to it there.
 type Inventory struct {
-	Boundaries []InventoryEntry `json:"boundaries"`
+	Boundaries []Entry `json:"boundaries"`
 	// RuledTools are the tools whose action rules are enforced. An adapter
 	// that cannot reach the firewall must deny their calls.
 	RuledTools []string `json:"ruled_tools"`
@@ -36,17 +40,17 @@ type Inventory struct {
 	Report string `json:"report"`
 }
 
-// An InventoryEntry is one boundary. For one that no hook reaches, Hook, Class
+// An Entry is one boundary. For one that no hook reaches, Hook, Class
 // and Mode are empty (null in JSON) and Note says what to do.
-type InventoryEntry struct {
-	Boundary
+type Entry struct {
+	tollhouse.Boundary
 	Note string `json:"note"`
 	// Rules describes a tool's action rules.
 	Rules []string `json:"rules"`
 }
 
 // MarshalJSON writes the keys that the entry's kind has, empty or not.
-func (e InventoryEntry) MarshalJSON() ([]byte, error) {
+func (e Entry) MarshalJSON() ([]byte, error) {
 	orNull := func(s string) any {
 		if s == "" {
 			return nil
@@ -72,19 +76,18 @@ func (e InventoryEntry) MarshalJSON() ([]byte, error) {
 	return json.Marshal(m)
 }
 
-// Inventory lists the boundaries that a attaches. The zero Adapter gives those
-// of the policy alone.
-func (f *Firewall) Inventory(a Adapter) Inventory {
+// Of lists an agent's boundaries. The zero Agent gives those of the policy alone.
+func Of(f *tollhouse.Firewall, a Agent) Inventory {
 	p := f.Policy()
 	inv := Inventory{Notes: []string{}, Warnings: []string{}}
-	inv.Boundaries = []InventoryEntry{{Boundary: Boundary{
-		Name: "human turn", Kind: "request", Hook: a.RequestHook, Class: Request, Mode: f.ModeFor(Request),
+	inv.Boundaries = []Entry{{Boundary: tollhouse.Boundary{
+		Name: "human turn", Kind: "request", Hook: a.RequestHook, Class: tollhouse.Request, Mode: f.ModeFor(tollhouse.Request),
 	}}}
 
 	tools := a.Tools
 	if len(tools) == 0 {
-		for _, name := range p.toolNames() {
-			tools = append(tools, Boundary{Name: name})
+		for _, name := range toolNames(p) {
+			tools = append(tools, tollhouse.Boundary{Name: name})
 		}
 	}
 	listed := map[string]bool{}
@@ -94,38 +97,38 @@ func (f *Firewall) Inventory(a Adapter) Inventory {
 		}
 		listed[tool.Name] = true
 		class := p.ClassOf(tool.Name)
-		inv.Boundaries = append(inv.Boundaries, InventoryEntry{Boundary: Boundary{
+		inv.Boundaries = append(inv.Boundaries, Entry{Boundary: tollhouse.Boundary{
 			Name: tool.Name, Kind: "tools", Hook: a.ToolHook, Class: class, Mode: f.ModeFor(class),
 			Description: tool.Description, Expects: cmp.Or(p.Tools.Expects[tool.Name], tool.Description),
 		}})
 	}
-	if stray := slices.DeleteFunc(p.toolNames(), func(name string) bool { return listed[name] }); len(stray) > 0 {
+	if stray := slices.DeleteFunc(toolNames(p), func(name string) bool { return listed[name] }); len(stray) > 0 {
 		inv.Warnings = append(inv.Warnings, "the policy names tools that this agent does not have: "+
 			oneLine(strings.Join(stray, ", "))+": check the spelling, or remove them")
 	}
 
 	for i, kind := range p.Capabilities {
 		if (kind == "memory" || kind == "inter_agent") && slices.Index(p.Capabilities, kind) == i {
-			inv.Boundaries = append(inv.Boundaries, InventoryEntry{
-				Boundary: Boundary{Name: kind, Kind: kind},
+			inv.Boundaries = append(inv.Boundaries, Entry{
+				Boundary: tollhouse.Boundary{Name: kind, Kind: kind},
 				Note:     "not attachable: call firewall.inspect(payload, cls=...) wherever the agent reads " + kind + " content",
 			})
 		}
 	}
 
-	if !f.hasJudge() && (p.Scope != Scope{} || len(p.Intents.Permitted)+len(p.Intents.Restricted) > 0) {
+	if !f.HasJudge() && (p.Scope != tollhouse.Scope{} || len(p.Intents.Permitted)+len(p.Intents.Restricted) > 0) {
 		inv.Notes = append(inv.Notes, "scope and intents are not enforced: only a judge reads them, and none is configured")
 	}
 	if on := p.Settings.BuiltinDetector; on != nil && !*on {
 		inv.Notes = append(inv.Notes, "the built-in detector is off")
 	}
-	f.inventoryActions(a, &inv)
-	inv.Report = f.inventoryReport(a.Name, inv)
+	inv.addActions(p, a)
+	inv.Report = inv.report(f, a.Name)
 	return inv
 }
 
 // toolNames returns the names under tools and actions, each once.
-func (p *Policy) toolNames() []string {
+func toolNames(p *tollhouse.Policy) []string {
 	names := slices.Concat(p.Tools.Recall,
 		slices.Sorted(maps.Keys(p.Tools.Class)),
 		slices.Sorted(maps.Keys(p.Tools.Expects)),
