@@ -1,21 +1,31 @@
 GO ?= go
 GOLANGCI_LINT_VERSION := 2.12.2
 FUZZTIME ?= 30s
+FUZZDIRS ?= .
 BENCH ?= .
 PYTHON ?= python3
 VENV ?= .venv
+QEMU ?= qemu-aarch64
 
-# The same paths in every build, so that tests and the wheel share the build cache.
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' python/tollhouse/__init__.py)
+RELEASE_VENV := .tools/release
+
+# Tests, the linter and the wheel all build as a release does, and so share the build cache.
 export GOFLAGS := $(GOFLAGS) -trimpath
+export CGO_ENABLED ?= 0
 
-.PHONY: build wheel test test-go test-python test-install lint fuzz bench bench-python
+.PHONY: build wheel dist test test-go test-python test-install test-arm64 race lint fuzz bench bench-python
 
+# GOOS and GOARCH choose the platform, here and for the wheel.
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/tollhouse ./cmd/tollhouse
+	$(GO) build -ldflags '-s -w -X github.com/tollhouse/tollhouse/internal/cli.version=v$(VERSION)' -o bin/ ./cmd/tollhouse
 
-# GOOS and GOARCH choose the platform.
-wheel: $(VENV)/installed
-	$(VENV)/bin/python -m pip wheel -q --no-deps -w dist .
+wheel: $(RELEASE_VENV)/installed
+	$(RELEASE_VENV)/bin/python -m hatchling build -t wheel
+
+# PLATFORMS="linux/arm64 darwin/arm64" builds fewer than all six.
+dist: $(RELEASE_VENV)/installed
+	$(RELEASE_VENV)/bin/python release/dist.py $(PLATFORMS)
 
 test: test-go test-python
 
@@ -27,23 +37,32 @@ test-go:
 test-python: $(VENV)/installed
 	$(VENV)/bin/python -m pytest -q
 
-# Every way to install the package. make test tries only the wheel.
+# Every way to install Tollhouse. make test tries only the wheel.
 test-install: $(VENV)/installed
 	TOLLHOUSE_TEST_INSTALLS=all $(VENV)/bin/python -m pytest -q python/tests/test_install.py
 
+# The detector's arithmetic on arm64, under qemu-user. The skipped tests read long texts.
+test-arm64:
+	GOOS=linux GOARCH=arm64 $(GO) test -exec $(QEMU) -skip 'NoSeam|PastTheAllowance' ./internal/detect/...
+
+# The race detector needs a C compiler.
+race: export CGO_ENABLED := 1
+race:
+	$(GO) test -race -timeout 30m ./...
+	cd adapter/eino && $(GO) test -race ./...
+
 $(VENV)/installed: python/requirements-dev.txt
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install -q --disable-pip-version-check -r $<
+$(RELEASE_VENV)/installed: release/requirements.txt
+$(VENV)/installed $(RELEASE_VENV)/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q --disable-pip-version-check -r $<
 	touch $@
 
-# Go fuzzes one target at a time. Its list names a package after its targets.
-# Minimising is bounded, or it would use up a short run.
+# Go fuzzes one target at a time. Minimising is bounded, or it would use up a short run.
 fuzz:
-	@list=$$($(GO) test -list '^Fuzz' ./...) || { echo "$$list"; exit 1; }; \
-	echo "$$list" | awk '/^Fuzz/ { t[n++] = $$1 } /^ok/ { for (i = 0; i < n; i++) print $$2, t[i]; n = 0 }' | \
-	while read -r pkg target; do \
-		echo "fuzz $$pkg $$target"; \
-		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$pkg </dev/null || exit 1; \
+	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' $(FUZZDIRS) | sort | while IFS=': ' read -r file _ target; do \
+		echo "fuzz $${file%/*} $$target"; \
+		$(GO) test -C "$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x </dev/null || exit 1; \
 	done
 
 bench:
