@@ -50,7 +50,7 @@ func (s *actionState) setUp(f *Firewall) {
 	s.ledger, s.log = f.opts.Ledger, f.log
 	s.calls, _ = lru.New[callKey, string](1024) // It fails only for a size below one.
 	if s.ledger != nil {
-		s.guard = action.New(rules, ledgerStore{s.ledger})
+		s.guard = action.New(rules, ledgerStore{ledgerdb.Behind(s.ledger)})
 	} else {
 		s.guard = action.New(rules, action.NewMemory(cmp.Or(f.opts.MaxConversations, 1024)))
 	}
@@ -177,7 +177,7 @@ func (s *actionState) unruled(ctx context.Context, c action.Call) action.Answer 
 }
 
 // ledgerStore keeps the rules' state in a ledger's marks.
-type ledgerStore struct{ *ledger.Ledger }
+type ledgerStore struct{ ledgerdb.Inside }
 
 func (l ledgerStore) Conversation(ctx context.Context, id string, fn func(action.Marks)) error {
 	return l.update(ctx, "read in "+id, fn)
@@ -188,7 +188,7 @@ func (l ledgerStore) Deeds(ctx context.Context, scope string, fn func(action.Mar
 }
 
 func (l ledgerStore) update(ctx context.Context, scope string, fn func(action.Marks)) error {
-	return l.UpdateMarks(ctx, scope, func(m *ledger.Marks) error {
+	return l.UpdateMarks(ctx, scope, func(m ledgerdb.Marks) error {
 		fn(m)
 		return nil
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 	"github.com/tollhouse/tollhouse/ledger"
 	"github.com/tollhouse/tollhouse/ledger/sqlite"
 )
@@ -170,7 +171,7 @@ func TestALockedLedgerRaisesThePostureAndLosesNoCount(t *testing.T) {
 func TestADamagedSessionIsElevatedUntilReset(t *testing.T) {
 	l := openLedger(t, ":memory:")
 	fw := newFirewall(t, keywordOnly, tollhouse.Options{Ledger: l, Classifier: keyword})
-	if err := l.UpdateConversation(t.Context(), "c", func([]byte) ([]byte, error) { return []byte("{"), nil }); err != nil {
+	if err := ledgerdb.Behind(l).UpdateConversation(t.Context(), "c", func([]byte) ([]byte, error) { return []byte("{"), nil }); err != nil {
 		t.Fatal(err)
 	}
 	for range 2 {

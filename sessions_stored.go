@@ -74,7 +74,7 @@ func (s *storedSessions) load(ctx context.Context, id string) (Session, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sessionPatience)
 	defer cancel()
-	data, err := s.ledger.Conversation(ctx, id)
+	data, err := ledgerdb.Behind(s.ledger).Conversation(ctx, id)
 	if err != nil {
 		return Session{}, err
 	}
@@ -224,7 +224,7 @@ func (s *storedSessions) advance(id string, b *backlog, n int, err error, retry 
 
 func (s *storedSessions) commit(id string, changes []*sessionChange) error {
 	var session Session
-	err := s.ledger.UpdateConversation(context.Background(), id, func(data []byte) ([]byte, error) {
+	err := ledgerdb.Behind(s.ledger).UpdateConversation(context.Background(), id, func(data []byte) ([]byte, error) {
 		var unread error
 		if session, unread = s.decode(id, data); unread != nil {
 			session, _ = s.last.load(id)

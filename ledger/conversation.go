@@ -10,9 +10,7 @@ import (
 
 const maxSession = 32 << 20
 
-// Conversation returns the session stored for a conversation. An absent one is
-// nil with no error; an error means that the store could not say.
-func (l *Ledger) Conversation(ctx context.Context, id string) (session []byte, err error) {
+func (l inside) Conversation(ctx context.Context, id string) (session []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, longestTurn)
 	defer cancel()
 	// While writes fail, the stored session may lack what has happened since.
@@ -40,11 +38,7 @@ func loadSession(tx *ledgerdb.Tx, id string) (session []byte) {
 	return session
 }
 
-// UpdateConversation replaces a session with what change makes of it,
-// atomically among all who share the store. change gets nil for an absent
-// session, runs at most once, and must be quick and not call the ledger. If it
-// fails, nothing is stored and its error is returned.
-func (l *Ledger) UpdateConversation(ctx context.Context, id string, change func(session []byte) ([]byte, error)) error {
+func (l inside) UpdateConversation(ctx context.Context, id string, change func(session []byte) ([]byte, error)) error {
 	id = cleanID(id)
 	return l.transact(ctx, ledgerdb.Write, "conversation "+id, func(tx *ledgerdb.Tx) error {
 		session := loadSession(tx, id)

@@ -159,6 +159,7 @@ func (l *Ledger) Decisions(ctx context.Context, q DecisionQuery) (page []Decisio
 		{"verdict", cleanName(q.Verdict)}, {"mode", cleanName(q.Mode)}} {
 		f.add(c[1] != "", c[0]+` = ?`, c[1])
 	}
+	f.add(q.Conversation != "", `conversation_id <> ''`) // as its index is defined
 	f.add(!q.Since.IsZero(), `decided_at >= ?`, q.Since.UnixMicro())
 	f.add(!q.Until.IsZero(), `decided_at < ?`, q.Until.UnixMicro())
 	f.add(q.Before > 0, `decision_id < ?`, q.Before)

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -11,8 +12,11 @@ import (
 // ErrNoTask is returned for a task of which nothing was recorded.
 var ErrNoTask = errors.New("no such task")
 
-// maxAttached bounds the decisions, the charges and the gaps on a page of a journey.
-const maxAttached = 10000
+// Bounds on each list of a journey's page: its rows, and the bytes of free text in them.
+const (
+	maxListed     = 10000
+	maxListedText = 8 << 20
+)
 
 // Transitions returns all of a task's visits, oldest first. A store that is
 // fresh or unreadable gives none; [Ledger.Check] tells which.
@@ -38,7 +42,7 @@ func transitions(tx *ledgerdb.Tx, thread string) []Transition {
 // A Page selects a part of a journey.
 type Page struct {
 	After int64 // the Next of the previous page
-	Limit int   // visits; zero means 500, and the most is 10,000
+	Limit int   // visits; zero means 500, and the most is 10,000 or 8 MiB of notes
 }
 
 // A Journey is a task's totals and a page of its visits, oldest first, with
@@ -51,8 +55,8 @@ type Journey struct {
 	Gaps      []Gap      `json:"gaps"`
 	// Next is the After of the next page, or 0 on the last.
 	Next int64 `json:"next"`
-	// Truncated says that the page has over 10,000 decisions or charges and
-	// lists only so many. Costs and totals still count them all.
+	// Truncated says that the page lists only the first 10,000, or 8 MiB, of its
+	// decisions or charges. Costs and totals still count them all.
 	Truncated bool `json:"truncated"`
 }
 
@@ -83,47 +87,63 @@ func (l *Ledger) Journey(ctx context.Context, threadID string, p Page) (*Journey
 	return j, nil
 }
 
-func (j *Journey) cut(p Page) {
-	if limit := pageSize(p.Limit, 500, 10000); len(j.Visits) > limit {
-		j.Visits, j.Next = j.Visits[:limit], j.Visits[limit-1].ID
+// A list takes rows until it has its limit of them or of text.
+type list[T any] struct {
+	limit, text int
+	rows        []T
+	full        bool // a row was left out
+}
+
+func (l *list[T]) add(row T, text int) {
+	if l.text += text; len(l.rows) == l.limit || l.text > maxListedText {
+		l.full = true
+	} else {
+		l.rows = append(l.rows, row)
+	}
+}
+
+func visitList(p Page) *list[Visit] { return &list[Visit]{limit: pageSize(p.Limit, 500, maxListed)} }
+
+func (j *Journey) setVisits(visits *list[Visit]) {
+	if j.Visits = visits.rows; visits.full {
+		j.Next = j.Visits[len(j.Visits)-1].ID
 	}
 }
 
 func (j *Journey) read(tx *ledgerdb.Tx, p Page) {
-	thread := j.Task.ThreadID
-	j.Visits = ledgerdb.All(tx, scanVisit, `SELECT `+visitColumns+` FROM task_transitions
-		WHERE thread_id = ? AND transition_id > ? ORDER BY transition_id LIMIT ?`, thread, p.After, pageSize(p.Limit, 500, 10000)+1)
-	j.cut(p)
-	first, last := p.After+count(p.After > 0), int64(math.MaxInt64)
-	if j.Next > 0 {
-		last = j.Next
-	}
+	thread, visits := j.Task.ThreadID, visitList(p)
+	tx.Query(func(r ledgerdb.Row) { v := scanVisit(r); visits.add(v, min(len(v.Note), maxNote)) }, `SELECT `+visitColumns+` FROM task_transitions
+		WHERE thread_id = ? AND transition_id > ? ORDER BY transition_id LIMIT ?`, thread, p.After, visits.limit+1)
+	j.setVisits(visits)
+	first, last := p.After+count(p.After > 0), cmp.Or(j.Next, math.MaxInt64)
 	const within = ` WHERE thread_id = ? AND transition_id BETWEEN ? AND ? ORDER BY transition_id, `
+	decisions, charges := list[Decision]{limit: maxListed}, list[Charge]{limit: maxListed}
 	if j.Task.Decisions > 0 {
-		j.Decisions = ledgerdb.All(tx, scanDecision, selectDecisions+within+`decision_id LIMIT ?`, thread, first, last, maxAttached+1)
+		tx.Query(func(r ledgerdb.Row) { d := scanDecision(r); decisions.add(d, len(d.Excerpt)+16*len(d.Spans)) },
+			selectDecisions+within+`decision_id LIMIT ?`, thread, first, last, maxListed+1)
 	}
 	if j.Task.Cost.Charges > 0 {
-		j.Charges = ledgerdb.All(tx, scanCharge, selectCharges+tx.Charges()+within+`charge_id LIMIT ?`, thread, first, last, maxAttached+1)
+		tx.Query(func(r ledgerdb.Row) { c := scanCharge(r); charges.add(c, len(c.Usage)) },
+			selectCharges+tx.Charges()+within+`charge_id LIMIT ?`, thread, first, last, maxListed+1)
 		joinCosts(tx, j.Visits)
 	}
 	if j.Task.Dropped > 0 {
-		j.Gaps = ledgerdb.All(tx, scanGap, `SELECT `+gapColumns+` FROM tollhouse_gaps WHERE thread_id = ? ORDER BY gap_id LIMIT ?`, thread, maxAttached)
+		j.Gaps = ledgerdb.All(tx, scanGap, `SELECT `+gapColumns+` FROM tollhouse_gaps WHERE thread_id = ? ORDER BY gap_id LIMIT ?`, thread, maxListed)
 	}
-	j.Truncated = max(len(j.Decisions), len(j.Charges)) > maxAttached
-	j.Decisions, j.Charges = j.Decisions[:min(len(j.Decisions), maxAttached)], j.Charges[:min(len(j.Charges), maxAttached)]
+	j.Decisions, j.Charges, j.Truncated = decisions.rows, charges.rows, decisions.full || charges.full
 }
 
 // readForeign reads a task that only another recorder has written.
 func (j *Journey) readForeign(tx *ledgerdb.Tx, thread string, p Page) {
-	t := task{Task: Task{ThreadID: thread}}
+	t, visits := task{Task: Task{ThreadID: thread}}, visitList(p)
 	for _, row := range transitions(tx, thread) {
 		v := Visit{Transition: row, Attempts: 1}
 		if t.adopt(&v); v.ID > p.After {
-			j.Visits = append(j.Visits, v)
+			visits.add(v, 0)
 		}
 	}
 	j.Task = t.Task
-	j.cut(p)
+	j.setVisits(visits)
 }
 
 // joinCosts fills in the cost and tokens of one task's visits, which are in order.

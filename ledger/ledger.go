@@ -9,8 +9,7 @@
 // CloseTask return true once the event is committed. On a stuck store the
 // first call stops waiting after 250 ms and later ones return at once, all
 // with false; their events wait in a bounded queue and land in order when the
-// store is back. Reservations, marks and conversations never queue: they
-// commit or return an error.
+// store is back. Reservations never queue: they commit or return an error.
 package ledger
 
 import (
@@ -45,14 +44,20 @@ type Ledger struct {
 	queue     queue
 	trouble   error // why the last write failed; nil once one succeeds
 	slow      bool  // a caller gave up waiting, and nothing was committed since
+	opened    bool  // Open has returned, so it can no longer report trouble
 	closed    bool
 	observers []func(Record)
 }
 
-func init() { ledgerdb.Behind = func(l any) *ledgerdb.DB { return l.(*Ledger).db } }
+// inside has the methods that only this module may call.
+type inside struct{ *Ledger }
 
-// New is for packages sqlite and postgres. Call their Open instead.
-func New(ctx context.Context, driver ledgerdb.Driver) (*Ledger, error) {
+func init() {
+	ledgerdb.Open = func(ctx context.Context, driver ledgerdb.Driver) (any, error) { return open(ctx, driver) }
+	ledgerdb.Behind = func(l any) ledgerdb.Inside { return inside{l.(*Ledger)} }
+}
+
+func open(ctx context.Context, driver ledgerdb.Driver) (*Ledger, error) {
 	l := &Ledger{db: ledgerdb.New(driver), name: rand.Text(), wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	background, stop := context.WithCancel(context.Background())
 	l.stop = stop
@@ -76,6 +81,9 @@ func New(ctx context.Context, driver ledgerdb.Driver) (*Ledger, error) {
 		l.db.Close()
 		return nil, errors.Join(ctx.Err(), err)
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.opened = true
 	return l, nil
 }
 
@@ -206,6 +214,10 @@ func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, 
 		l.fail(err)
 	}
 	return fmt.Errorf("the ledger is unavailable: %w", err)
+}
+
+func (l inside) Read(ctx context.Context, fn func(tx *ledgerdb.Tx, ready bool) error) error {
+	return l.readAny(ctx, fn)
 }
 
 // read runs fn on one snapshot, unless the store is fresh.

@@ -10,10 +10,10 @@ import (
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 )
 
-// Marks are the small values kept under one scope, such as the deeds that a
-// task has done. They are valid only inside [Ledger.UpdateMarks]. Its methods
-// return no errors: if one fails, UpdateMarks does, and what was read is void.
-type Marks struct {
+// A scope that is only read is stamped this often, so that Prune sees it in use.
+const scopeStampInterval = time.Minute
+
+type marks struct {
 	tx      *ledgerdb.Tx
 	scope   string
 	count   int64
@@ -21,21 +21,19 @@ type Marks struct {
 	err     error
 }
 
-// UpdateMarks runs fn in a transaction, one at a time for each scope among all
-// who share the store. When it returns nil the changes are on disk. fn runs at
-// most once, and must be quick and not call the ledger. If it fails, nothing is
-// stored and its error is returned.
-func (l *Ledger) UpdateMarks(ctx context.Context, scope string, fn func(*Marks) error) error {
+func (l inside) UpdateMarks(ctx context.Context, scope string, fn func(ledgerdb.Marks) error) error {
 	scope = cleanID(scope)
 	return l.transact(ctx, ledgerdb.Durable, "marks "+scope, func(tx *ledgerdb.Tx) error {
-		m := &Marks{tx: tx, scope: scope, count: tx.Int(`SELECT marks FROM tollhouse_scopes WHERE scope = ?`, scope)}
+		m, stale := &marks{tx: tx, scope: scope}, false
+		tx.Query(func(r ledgerdb.Row) { m.count, stale = r.Int(), time.Since(fromMicros(r.Int())) > scopeStampInterval },
+			`SELECT marks, updated_at FROM tollhouse_scopes WHERE scope = ?`, scope)
 		if tx.Err() != nil {
 			return tx.Err()
 		}
 		if err := fn(m); err != nil {
 			return err
 		}
-		if m.changed {
+		if m.changed || stale {
 			tx.Exec(`INSERT INTO tollhouse_scopes VALUES (?, ?, ?) ON CONFLICT (scope)
 				DO UPDATE SET marks = excluded.marks, updated_at = excluded.updated_at`, scope, m.count, time.Now().UnixMicro())
 		}
@@ -43,15 +41,13 @@ func (l *Ledger) UpdateMarks(ctx context.Context, scope string, fn func(*Marks) 
 	})
 }
 
-// Get returns a mark's value, and whether there is such a mark.
-func (m *Marks) Get(key string) (value []byte, ok bool) {
+func (m *marks) Get(key string) (value []byte, ok bool) {
 	m.tx.Query(func(r ledgerdb.Row) { value, ok = r.Bytes(), true },
 		`SELECT value FROM tollhouse_marks WHERE scope = ? AND name = ?`, m.scope, cleanID(key))
 	return value, ok
 }
 
-// Put sets a mark. Its value may be empty, and at most 64 KiB.
-func (m *Marks) Put(key string, value []byte) {
+func (m *marks) Put(key string, value []byte) {
 	if len(value) > maxNote {
 		m.err = fmt.Errorf("a mark of %d bytes is over the limit of 64 KiB", len(value))
 		return
@@ -64,20 +60,7 @@ func (m *Marks) Put(key string, value []byte) {
 	}
 }
 
-// Delete removes a mark, if there is one.
-func (m *Marks) Delete(key string) {
-	if m.tx.Int(`DELETE FROM tollhouse_marks WHERE scope = ? AND name = ? RETURNING 1`, m.scope, cleanID(key)) == 1 {
-		m.count--
-		m.changed = true
-	}
-}
-
-// Count returns the number of marks in the scope, in constant time.
-func (m *Marks) Count() int { return int(m.count) }
-
-// Secret returns random bytes made with the ledger, the same for all who share
-// it, for salting hashes. Whoever can read the store can read them.
-func (l *Ledger) Secret(ctx context.Context) ([]byte, error) {
+func (l inside) Secret(ctx context.Context) ([]byte, error) {
 	if known := l.secret.Load(); known != nil {
 		return []byte(*known), nil
 	}

@@ -12,7 +12,7 @@ import (
 // This file holds the rules by which entries, exits and closes change visits.
 
 func (g *group) enter(t *task, e Entry, at time.Time) {
-	v := &Visit{Key: e.Key, Parent: e.Parent, Step: int64(e.Step), Attempts: 1,
+	v := &Visit{Key: e.Key, Parent: e.Parent, Step: e.Step, Attempts: 1,
 		Transition: Transition{ThreadID: t.ThreadID, ToPhase: e.ToPhase, EnteredAt: at, Status: e.Status, Note: e.Note}}
 	if e.Key == "" {
 		if last := t.openVisit(""); last != nil {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
@@ -25,27 +26,25 @@ type Pruned struct {
 	Charges       int64 `json:"charges"`
 	Decisions     int64 `json:"decisions"`
 	Conversations int64 `json:"conversations"`
-	Marks         int64 `json:"marks"`
 }
 
 func (p *Pruned) add(q Pruned) {
-	*p = Pruned{p.Tasks + q.Tasks, p.Visits + q.Visits, p.Charges + q.Charges, p.Decisions + q.Decisions,
-		p.Conversations + q.Conversations, p.Marks + q.Marks}
+	*p = Pruned{p.Tasks + q.Tasks, p.Visits + q.Visits, p.Charges + q.Charges, p.Decisions + q.Decisions, p.Conversations + q.Conversations}
 }
 
-// Prune removes, each one whole, the tasks, conversations and scopes of marks
-// that were last written before q.Before, and older rows that belong to no
-// task. Money spent today still counts against the day's cap. On an error it
-// returns what was removed until then.
+// Prune removes, each one whole, the tasks and conversations that were last
+// written before q.Before, older rows that belong to no task, and what action
+// rules have not used since. Money spent today still counts against the day's
+// cap. On an error it returns what was removed until then.
 func (l *Ledger) Prune(ctx context.Context, q PruneQuery) (Pruned, error) {
 	p := pruner{Ledger: l, before: q.Before.UnixMicro(), open: q.Open}
 	if l.db.Writers == 0 {
 		return p.total, errReadOnly
 	}
 	err := l.catchUp(ctx)
-	for _, step := range []func(context.Context) (bool, error){p.tasks, p.strays, p.conversations, p.marks} {
-		for more := true; more && err == nil; {
-			more, err = step(ctx)
+	for _, step := range []func(context.Context) error{p.tasks, p.strays, p.conversations, p.marks} {
+		if err == nil {
+			err = step(ctx)
 		}
 	}
 	if err != nil {
@@ -76,92 +75,117 @@ func (p *pruner) remove(ctx context.Context, locks []string, fn func(*group, *Pr
 	return err
 }
 
-// each finds a batch of names, locks them and calls fn, which must check again that its row is old.
-func (p *pruner) each(ctx context.Context, lock, query string, fn func(*group, *Pruned, string)) (bool, error) {
-	var names, locks []string
-	var rows int64
-	err := p.read(ctx, func(tx *ledgerdb.Tx) {
-		tx.Query(func(r ledgerdb.Row) {
-			if name := r.Text(); rows < pruneBatch {
-				names, locks = append(names, name), append(locks, lock+name)
-				rows += r.Int()
-			}
-		}, query+` LIMIT 200`, p.before)
-	})
-	if err != nil || len(names) == 0 {
-		return false, err
-	}
-	return true, p.remove(ctx, locks, func(g *group, n *Pruned) {
-		for _, name := range names {
-			fn(g, n, name)
-		}
-	})
+// A candidate is something old, and the number of rows that it holds.
+type candidate struct {
+	name          string
+	rows, updated int64
 }
 
-func (p *pruner) tasks(ctx context.Context) (bool, error) {
-	query := `SELECT thread_id, visits + charges + decisions FROM tollhouse_tasks AS t
-		WHERE state IN ('running', 'waiting', 'done', 'parked', 'failed') AND updated_at < ?`
-	if !p.open {
-		query += ` AND NOT EXISTS (SELECT 1 FROM task_transitions AS v WHERE v.thread_id = t.thread_id AND exited_at IS NULL)`
+// each pages through what find selects, so that nothing kept is read twice. It
+// locks a batch and calls fn, which must check again that its row is old.
+func (p *pruner) each(ctx context.Context, lock string, find func(after candidate) (string, []any), fn func(*group, *Pruned, string)) error {
+	for after := (candidate{updated: math.MinInt64}); ; {
+		var names, locks []string
+		var rows int64
+		query, args := find(after)
+		err := p.read(ctx, func(tx *ledgerdb.Tx) {
+			tx.Query(func(r ledgerdb.Row) {
+				if rows < pruneBatch {
+					after = candidate{r.Text(), r.Int(), r.Int()}
+					names, locks, rows = append(names, after.name), append(locks, lock+after.name), rows+after.rows
+				}
+			}, query+` LIMIT 200`, args...)
+		})
+		if err != nil || len(names) == 0 {
+			return err
+		}
+		err = p.remove(ctx, locks, func(g *group, n *Pruned) {
+			for _, name := range names {
+				fn(g, n, name)
+			}
+		})
+		if err != nil {
+			return err
+		}
 	}
-	return p.each(ctx, "task ", query, func(g *group, n *Pruned, thread string) {
-		tx, t := g.tx, g.task(thread)
-		if t.State == "" || t.UpdatedAt.UnixMicro() >= p.before || len(t.open) > 0 && !p.open {
-			return
+}
+
+func (p *pruner) tasks(ctx context.Context) error {
+	for _, state := range states {
+		err := p.each(ctx, "task ", func(after candidate) (string, []any) {
+			return `SELECT thread_id, visits + charges + decisions, updated_at FROM tollhouse_tasks
+				WHERE state = ? AND (updated_at, thread_id) > (?, ?) AND updated_at < ? ORDER BY updated_at, thread_id`,
+				[]any{string(state), after.updated, after.name, p.before}
+		}, p.task)
+		if err != nil {
+			return err
 		}
-		visits := map[int64]*Visit{}
-		tx.Query(func(r ledgerdb.Row) {
-			v := scanVisit(r)
-			visits[v.ID] = &v
-			g.tallyVisit(&v, -1)
-		}, `SELECT `+visitColumns+` FROM task_transitions WHERE thread_id = ?`, thread)
-		tx.Query(func(r ledgerdb.Row) {
-			c := scanCharge(r)
-			g.tallyCharge(visits[c.VisitID], &c, -1)
-		}, selectCharges+tx.Charges()+` WHERE thread_id = ?`, thread)
-		tx.Query(func(r ledgerdb.Row) { g.tallyDecision(new(scanDecision(r)), -1) }, selectDecisions+` WHERE thread_id = ?`, thread)
-		g.totals.Add(ledgerdb.States, -1, ledgerdb.Values{1}, string(t.State))
-		for _, table := range []string{"task_transitions", tx.Charges(), "tollhouse_decisions", "tollhouse_gaps", "tollhouse_tasks"} {
-			tx.Exec(`DELETE FROM `+table+` WHERE thread_id = ?`, thread)
-		}
-		n.add(Pruned{Tasks: 1, Visits: int64(len(visits)), Charges: t.Cost.Charges, Decisions: t.Decisions})
-	})
+	}
+	return nil
+}
+
+func (p *pruner) task(g *group, n *Pruned, thread string) {
+	tx, t := g.tx, g.task(thread)
+	if t.State == "" || t.UpdatedAt.UnixMicro() >= p.before || len(t.open) > 0 && !p.open {
+		return
+	}
+	visits := map[int64]*Visit{}
+	tx.Query(func(r ledgerdb.Row) {
+		v := scanVisit(r)
+		visits[v.ID] = &v
+		g.tallyVisit(&v, -1)
+	}, `SELECT `+visitColumns+` FROM task_transitions WHERE thread_id = ?`, thread)
+	tx.Query(func(r ledgerdb.Row) {
+		c := scanCharge(r)
+		g.tallyCharge(visits[c.VisitID], &c, -1)
+	}, selectCharges+tx.Charges()+` WHERE thread_id = ?`, thread)
+	tx.Query(func(r ledgerdb.Row) { g.tallyDecision(new(scanDecision(r)), -1) }, selectDecisions+` WHERE thread_id = ?`, thread)
+	g.totals.Add(ledgerdb.States, -1, ledgerdb.Values{1}, string(t.State))
+	for _, table := range []string{"task_transitions", tx.Charges(), "tollhouse_decisions", "tollhouse_gaps", "tollhouse_tasks"} {
+		tx.Exec(`DELETE FROM `+table+` WHERE thread_id = ?`, thread)
+	}
+	n.add(Pruned{Tasks: 1, Visits: int64(len(visits)), Charges: t.Cost.Charges, Decisions: t.Decisions})
 }
 
 // strays removes the rows that belong to no task.
-func (p *pruner) strays(ctx context.Context) (more bool, err error) {
-	err = p.remove(ctx, []string{"task "}, func(g *group, n *Pruned) {
-		tx := g.tx
-		for _, c := range ledgerdb.All(tx, scanCharge, selectCharges+tx.Charges()+` WHERE thread_id = '' AND charged_at < ? LIMIT ?`, p.before, pruneBatch) {
-			g.tallyCharge(nil, &c, -1)
-			tx.Exec(`DELETE FROM `+tx.Charges()+` WHERE charge_id = ?`, c.Seq)
-			n.Charges++
-		}
-		for _, d := range ledgerdb.All(tx, scanDecision, selectDecisions+` WHERE thread_id = '' AND decided_at < ? LIMIT ?`, p.before, pruneBatch) {
-			g.tallyDecision(&d, -1)
-			tx.Exec(`DELETE FROM tollhouse_decisions WHERE decision_id = ?`, d.Seq)
-			n.Decisions++
-		}
-		tx.Exec(`DELETE FROM tollhouse_gaps WHERE thread_id = '' AND last_at < ?`, p.before)
-		// A live writer may yet need its row to learn whether a commit landed.
-		tx.Exec(`DELETE FROM tollhouse_writers WHERE updated_at < ?`, min(p.before, time.Now().AddDate(0, 0, -7).UnixMicro()))
-		more = n.Charges+n.Decisions > 0
-	})
-	return more, err
-}
-
-func (p *pruner) conversations(ctx context.Context) (bool, error) {
-	return p.each(ctx, "conversation ", `SELECT conversation_id, 1 FROM tollhouse_conversations WHERE updated_at < ?`,
-		func(g *group, n *Pruned, id string) {
-			n.Conversations += g.tx.Int(`DELETE FROM tollhouse_conversations WHERE conversation_id = ? AND updated_at < ? RETURNING 1`, id, p.before)
+func (p *pruner) strays(ctx context.Context) (err error) {
+	for more := true; more && err == nil; {
+		err = p.remove(ctx, []string{"task "}, func(g *group, n *Pruned) {
+			tx := g.tx
+			for _, c := range ledgerdb.All(tx, scanCharge, selectCharges+tx.Charges()+` WHERE thread_id = '' AND charged_at < ? LIMIT ?`, p.before, pruneBatch) {
+				g.tallyCharge(nil, &c, -1)
+				tx.Exec(`DELETE FROM `+tx.Charges()+` WHERE charge_id = ?`, c.Seq)
+				n.Charges++
+			}
+			for _, d := range ledgerdb.All(tx, scanDecision, selectDecisions+` WHERE thread_id = '' AND decided_at < ? LIMIT ?`, p.before, pruneBatch) {
+				g.tallyDecision(&d, -1)
+				tx.Exec(`DELETE FROM tollhouse_decisions WHERE decision_id = ?`, d.Seq)
+				n.Decisions++
+			}
+			tx.Exec(`DELETE FROM tollhouse_gaps WHERE thread_id = '' AND last_at < ?`, p.before)
+			// A live writer may yet need its row to learn whether a commit landed.
+			tx.Exec(`DELETE FROM tollhouse_writers WHERE updated_at < ?`, min(p.before, time.Now().AddDate(0, 0, -7).UnixMicro()))
+			more = n.Charges+n.Decisions > 0
 		})
+	}
+	return err
 }
 
-func (p *pruner) marks(ctx context.Context) (bool, error) {
-	return p.each(ctx, "marks ", `SELECT scope, marks FROM tollhouse_scopes WHERE updated_at < ?`, func(g *group, n *Pruned, scope string) {
-		if marks := g.tx.Int(`DELETE FROM tollhouse_scopes WHERE scope = ? AND updated_at < ? RETURNING marks`, scope, p.before); marks > 0 {
+func (p *pruner) conversations(ctx context.Context) error {
+	return p.each(ctx, "conversation ", func(after candidate) (string, []any) {
+		return `SELECT conversation_id, 1, updated_at FROM tollhouse_conversations
+			WHERE conversation_id > ? AND updated_at < ? ORDER BY conversation_id`, []any{after.name, p.before}
+	}, func(g *group, n *Pruned, id string) {
+		n.Conversations += g.tx.Int(`DELETE FROM tollhouse_conversations WHERE conversation_id = ? AND updated_at < ? RETURNING 1`, id, p.before)
+	})
+}
+
+func (p *pruner) marks(ctx context.Context) error {
+	return p.each(ctx, "marks ", func(after candidate) (string, []any) {
+		return `SELECT scope, marks, updated_at FROM tollhouse_scopes WHERE scope > ? AND updated_at < ? ORDER BY scope`, []any{after.name, p.before}
+	}, func(g *group, _ *Pruned, scope string) {
+		if g.tx.Int(`DELETE FROM tollhouse_scopes WHERE scope = ? AND updated_at < ? RETURNING 1`, scope, p.before) == 1 {
 			g.tx.Exec(`DELETE FROM tollhouse_marks WHERE scope = ?`, scope)
-			n.Marks += marks
 		}
 	})
 }

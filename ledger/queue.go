@@ -199,14 +199,14 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 // fail notes that the store is stuck, and has the writer watch for its return.
 func (l *Ledger) fail(err error) {
 	l.mu.Lock()
-	first := l.trouble == nil && !l.closed
+	first := l.trouble == nil && !l.closed && (l.opened || !errors.Is(err, ledgerdb.ErrUnusable))
 	l.trouble = err
 	if len(l.queue.events) == 0 {
 		l.queue.push(&event{})
 		l.nudge()
 	}
 	l.mu.Unlock()
-	if first && !errors.Is(err, ledgerdb.ErrUnusable) {
+	if first {
 		slog.Warn("the ledger cannot be written; events are queued until it can", "cause", err)
 	}
 }

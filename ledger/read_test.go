@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 	"github.com/tollhouse/tollhouse/internal/overview"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -143,7 +144,7 @@ func TestPrune(t *testing.T) {
 	onAll(t, func(t *testing.T, l *ledger.Ledger) {
 		populate(t, l)
 		ok(t, increment(l))
-		ok(t, l.UpdateMarks(ctx, "s", func(m *ledger.Marks) error { m.Put("k", nil); return nil }))
+		ok(t, ledgerdb.Behind(l).UpdateMarks(ctx, "s", func(m ledgerdb.Marks) error { m.Put("k", nil); return nil }))
 
 		pruned, err := l.Prune(ctx, ledger.PruneQuery{Before: at(60)})
 		ok(t, err)
@@ -152,11 +153,56 @@ func TestPrune(t *testing.T) {
 
 		pruned, err = l.Prune(ctx, ledger.PruneQuery{Before: time.Now().Add(time.Hour), Open: true})
 		ok(t, err)
-		equal(t, pruned, ledger.Pruned{Tasks: 3, Visits: 3, Charges: 1, Conversations: 1, Marks: 1})
+		equal(t, pruned, ledger.Pruned{Tasks: 3, Visits: 3, Charges: 1, Conversations: 1})
+		equal(t, marked(t, l, "s", "k"), false)
 		totals, err := overview.Read(ctx, l, time.Time{})
 		ok(t, err)
 		equal(t, totals, &overview.Totals{Changes: totals.Changes, Today: dollar})
 		enter(l, "new", "plan")
 		equal(t, route(t, l, "new"), ">plan*")
+	})
+}
+
+func TestPruneGoesPastWhatItKeeps(t *testing.T) {
+	onAll(t, func(t *testing.T, l *ledger.Ledger) {
+		together(500, func(i int) { // More than two batches, all at one time.
+			l.RecordEntry(ctx, ledger.Entry{ThreadID: name("t", i), ToPhase: "a", At: at(0)})
+			if i%2 == 0 {
+				l.RecordExit(ctx, ledger.Exit{ThreadID: name("t", i), At: at(0)})
+			}
+		})
+		flush(t, l)
+		pruned, err := l.Prune(ctx, ledger.PruneQuery{Before: at(1)})
+		ok(t, err)
+		equal(t, pruned, ledger.Pruned{Tasks: 250, Visits: 250})
+	})
+}
+
+func TestAJourneysPageHoldsBoundedText(t *testing.T) {
+	l, long := store(":memory:").open(t), strings.Repeat("x", 64<<10)
+	for i := range 140 {
+		l.RecordEntry(ctx, ledger.Entry{ThreadID: "t", ToPhase: name("p", i), Note: long})
+		l.RecordDecision(ctx, ledger.Decision{ThreadID: "t", Key: "none", Excerpt: long})
+	}
+	first := journey(t, l, "t")
+	rest, err := l.Journey(ctx, "t", ledger.Page{After: first.Next})
+	ok(t, err)
+	equal(t, []any{len(first.Visits), len(first.Decisions), first.Truncated, len(rest.Visits), rest.Next}, []any{128, 128, true, 12, int64(0)})
+}
+
+// FuzzTaskQuery checks that filters and cursors stay data, whatever they hold.
+func FuzzTaskQuery(f *testing.F) {
+	f.Add("dONE_", "running", "plan", "cost", "MCB0")
+	f.Add("%!\x00", "\xff", "'?", "", "LTEg_w")
+	l := store(":memory:").open(f)
+	enter(l, "Done_1", "plan")
+	f.Fuzz(func(t *testing.T, search, status, phase, sort, cursor string) {
+		page, _, err := l.Tasks(ctx, ledger.TaskQuery{Search: search, Status: status, Phase: phase, Sort: sort, Cursor: cursor})
+		if err != nil && !errors.Is(err, ledger.ErrBadQuery) {
+			t.Fatal(err)
+		}
+		if len(page) > 0 && (!strings.Contains("done_1", strings.ToLower(search)) || phase != "" && phase != "plan") {
+			t.Fatalf("found %+v", page)
+		}
 	})
 }

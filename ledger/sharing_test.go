@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 	"github.com/tollhouse/tollhouse/internal/ledgertest"
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -105,7 +106,7 @@ func TestTwoProcessesAgree(t *testing.T) {
 			unbroken(t, l.Transitions(ctx, thread))
 			equal(t, journey(t, l, thread).Task.Visits, 100)
 		}
-		session, err := l.Conversation(ctx, "c")
+		session, err := ledgerdb.Behind(l).Conversation(ctx, "c")
 		ok(t, err)
 		equal(t, string(session), "200")
 	})

@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -13,7 +15,7 @@ import (
 // refuse an update, which then must not have counted.
 func increment(l *ledger.Ledger) (err error) {
 	for range 100 {
-		err = l.UpdateConversation(ctx, "c", func(old []byte) ([]byte, error) {
+		err = ledgerdb.Behind(l).UpdateConversation(ctx, "c", func(old []byte) ([]byte, error) {
 			n, _ := strconv.Atoi(string(old))
 			return strconv.AppendInt(nil, int64(n+1), 10), nil
 		})
@@ -26,20 +28,20 @@ func increment(l *ledger.Ledger) (err error) {
 
 func TestConversations(t *testing.T) {
 	onAll(t, func(t *testing.T, l *ledger.Ledger) {
-		session, err := l.Conversation(ctx, "c")
+		session, err := ledgerdb.Behind(l).Conversation(ctx, "c")
 		ok(t, err)
 		equal(t, session == nil, true)
 
 		ok(t, increment(l))
 		refusal := errors.New("no")
-		err = l.UpdateConversation(ctx, "c", func([]byte) ([]byte, error) { return []byte("9"), refusal })
+		err = ledgerdb.Behind(l).UpdateConversation(ctx, "c", func([]byte) ([]byte, error) { return []byte("9"), refusal })
 		equal(t, errors.Is(err, refusal), true)
 		func() {
 			defer func() { _ = recover() }()
-			_ = l.UpdateConversation(ctx, "c", func([]byte) ([]byte, error) { panic("boom") })
+			_ = ledgerdb.Behind(l).UpdateConversation(ctx, "c", func([]byte) ([]byte, error) { panic("boom") })
 		}()
 		ok(t, increment(l))
-		session, err = l.Conversation(ctx, "c")
+		session, err = ledgerdb.Behind(l).Conversation(ctx, "c")
 		ok(t, err)
 		equal(t, string(session), "2")
 	})
@@ -47,26 +49,44 @@ func TestConversations(t *testing.T) {
 
 func TestMarks(t *testing.T) {
 	onAll(t, func(t *testing.T, l *ledger.Ledger) {
-		ok(t, l.UpdateMarks(ctx, "s", func(m *ledger.Marks) error {
+		ok(t, ledgerdb.Behind(l).UpdateMarks(ctx, "s", func(m ledgerdb.Marks) error {
 			m.Put("empty", nil)
 			m.Put("a\x00", []byte("old"))
 			m.Put("a\x00", []byte{0, 255})
-			m.Put("gone", nil)
-			m.Delete("gone")
-			m.Delete("never")
 			return nil
 		}))
 		refusal := errors.New("no")
-		equal(t, errors.Is(l.UpdateMarks(ctx, "s", func(m *ledger.Marks) error { m.Put("undone", nil); return refusal }), refusal), true)
-		equal(t, l.UpdateMarks(ctx, "s", func(m *ledger.Marks) error { m.Put("big", make([]byte, 1<<20)); return nil }) != nil, true)
-		ok(t, l.UpdateMarks(ctx, "s", func(m *ledger.Marks) error {
+		equal(t, errors.Is(ledgerdb.Behind(l).UpdateMarks(ctx, "s", func(m ledgerdb.Marks) error { m.Put("undone", nil); return refusal }), refusal), true)
+		equal(t, ledgerdb.Behind(l).UpdateMarks(ctx, "s", func(m ledgerdb.Marks) error { m.Put("big", make([]byte, 1<<20)); return nil }) != nil, true)
+		ok(t, ledgerdb.Behind(l).UpdateMarks(ctx, "s", func(m ledgerdb.Marks) error {
 			value, _ := m.Get("a\x00")
 			_, empty := m.Get("empty")
 			_, undone := m.Get("undone")
-			equal(t, []any{value, empty, undone, m.Count()}, []any{[]byte{0, 255}, true, false, 2})
+			equal(t, []any{value, empty, undone}, []any{[]byte{0, 255}, true, false})
 			return nil
 		}))
-		ok(t, l.UpdateMarks(ctx, "other", func(m *ledger.Marks) error { equal(t, m.Count(), 0); return nil }))
+		equal(t, marked(t, l, "other", "empty"), false)
+	})
+}
+
+func marked(t *testing.T, l *ledger.Ledger, scope, key string) (found bool) {
+	t.Helper()
+	ok(t, ledgerdb.Behind(l).UpdateMarks(ctx, scope, func(m ledgerdb.Marks) error { _, found = m.Get(key); return nil }))
+	return found
+}
+
+// A conversation that read a page long ago and has gone on since must stay tainted.
+func TestPruneKeepsMarksThatAreStillRead(t *testing.T) {
+	onBoth(t, func(t *testing.T, s store) {
+		l := s.open(t)
+		for _, scope := range []string{"in use", "idle"} {
+			ok(t, ledgerdb.Behind(l).UpdateMarks(ctx, scope, func(m ledgerdb.Marks) error { m.Put("k", nil); return nil }))
+		}
+		s.exec(t, `UPDATE tollhouse_scopes SET updated_at = 1`)
+		marked(t, l, "in use", "k")
+		_, err := l.Prune(ctx, ledger.PruneQuery{Before: time.Now().Add(-time.Hour)})
+		ok(t, err)
+		equal(t, []bool{marked(t, l, "in use", "k"), marked(t, l, "idle", "k")}, []bool{true, false})
 	})
 }
 
@@ -76,7 +96,7 @@ func TestAClaimIsTakenOnce(t *testing.T) {
 		var taken atomic.Int64
 		together(32, func(i int) {
 			var held bool
-			err := ledgers[i%2].UpdateMarks(ctx, "task", func(m *ledger.Marks) error {
+			err := ledgerdb.Behind(ledgers[i%2]).UpdateMarks(ctx, "task", func(m ledgerdb.Marks) error {
 				if _, held = m.Get("refund"); !held {
 					m.Put("refund", nil)
 				}
@@ -93,7 +113,7 @@ func TestAClaimIsTakenOnce(t *testing.T) {
 func TestSecret(t *testing.T) {
 	onBoth(t, func(t *testing.T, s store) {
 		secret := func(l *ledger.Ledger) string {
-			b, err := l.Secret(ctx)
+			b, err := ledgerdb.Behind(l).Secret(ctx)
 			ok(t, err)
 			return string(b)
 		}

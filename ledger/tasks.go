@@ -97,17 +97,19 @@ func (l *Ledger) Tasks(ctx context.Context, q TaskQuery) (page []Task, next stri
 		}
 		f.add(true, `(`+column+`, thread_id) `+beyond+` (?, ?)`, n, cleanID(thread))
 	}
-	// Each index begins with the state, so one serves filtered and unfiltered pages alike.
+	// Each index begins with the state, so one serves filtered and unfiltered
+	// pages alike. Ids are picked first, which an index can do without the rows.
 	limit := pageSize(q.Limit, 50, 1000)
 	order := ` ORDER BY ` + column + direction + `, thread_id` + direction + ` LIMIT ` + strconv.Itoa(limit+1)
 	var parts []string
 	var args []any
 	for _, state := range wanted {
-		parts = append(parts, `SELECT * FROM (SELECT `+taskColumns+` FROM tollhouse_tasks WHERE state = '`+string(state)+`'`+f.sql+order+`) AS t`)
+		parts = append(parts, `SELECT * FROM (SELECT thread_id, `+column+` FROM tollhouse_tasks WHERE state = '`+string(state)+`'`+f.sql+order+`) AS t`)
 		args = append(args, f.args...)
 	}
 	err = l.read(ctx, func(tx *ledgerdb.Tx) {
-		page = ledgerdb.All(tx, scanTask, strings.Join(parts, ` UNION ALL `)+order, args...)
+		page = ledgerdb.All(tx, scanTask, `SELECT `+taskColumns+` FROM tollhouse_tasks WHERE thread_id IN
+			(SELECT thread_id FROM (`+strings.Join(parts, ` UNION ALL `)+order+`) AS picked)`+order, args...)
 	})
 	if len(page) > limit {
 		page = page[:limit]

@@ -72,7 +72,7 @@ type Visit struct {
 	Transition
 	Key      string `json:"key"`
 	Parent   string `json:"parent"`
-	Step     int64  `json:"step"`
+	Step     int    `json:"step"`
 	Attempts int64  `json:"attempts"`
 	// Waited is the time spent in waits that are over.
 	Waited       time.Duration `json:"waited_ns"`
@@ -103,7 +103,7 @@ func scanTransition(r ledgerdb.Row) Transition {
 }
 
 func scanVisit(r ledgerdb.Row) Visit {
-	return Visit{Transition: scanTransition(r), Key: r.Text(), Parent: r.Text(), Step: r.Int(), Attempts: r.Int(),
+	return Visit{Transition: scanTransition(r), Key: r.Text(), Parent: r.Text(), Step: int(r.Int()), Attempts: r.Int(),
 		Waited: micros(r.Int()), WaitingSince: parseTime(r.Text())}
 }
 

@@ -90,10 +90,6 @@ type DB struct {
 	mu               sync.Mutex // orders Close against returned connections
 }
 
-// Behind returns the DB of a *ledger.Ledger. Package ledger sets it, so that
-// this module can read more than the public API promises.
-var Behind func(ledger any) *DB
-
 // New returns a DB that connects on first use.
 func New(d Driver) *DB {
 	pool := func(n int) chan Conn {

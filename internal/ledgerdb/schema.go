@@ -9,7 +9,9 @@ import (
 	"strings"
 )
 
-// migrations[n] takes the schema from version n to n+1. Only ever append.
+// migrations[n] takes the schema from version n to n+1. Only ever append, and
+// add a sample of the new version under testdata/stored. A step must be safe
+// to run again, and may only add, because older replicas may still be writing.
 var migrations = []func(*Tx) error{createSchema}
 
 func (t *Tx) columns(table string) []string { return All(t, Row.Text, t.db.Columns, table) }
@@ -88,7 +90,7 @@ func (db *DB) Migrate(ctx context.Context, adopt func(*Tx)) error {
 		}
 		steps := migrations[v:]
 		if len(steps) == 0 {
-			steps = migrations[:1] // It makes only what is missing.
+			steps = migrations // They make only what is missing.
 		}
 		for _, step := range steps {
 			if err := step(tx); err != nil {
@@ -153,6 +155,9 @@ func createSchema(tx *Tx) error {
 //
 // Our unkeyed visits have an empty key, so tollhouse_open allows one open for
 // a thread. Another recorder's have NULL, and may break that rule unharmed.
+//
+// tollhouse_tasks_updated carries the phase and status, so that a filter need
+// not read the rows. An index of their own would slow every write.
 const schema = `
 CREATE INDEX IF NOT EXISTS tollhouse_journey ON task_transitions (thread_id, transition_id);
 CREATE UNIQUE INDEX IF NOT EXISTS tollhouse_open ON task_transitions (thread_id, visit_key) WHERE exited_at IS NULL;
@@ -164,7 +169,7 @@ CREATE TABLE IF NOT EXISTS tollhouse_tasks (
 	decisions {count}, blocks {count}, nano_usd {count}, charges {count}, unpriced {count}, held_nano_usd {count},
 	input_tokens {count}, cache_read_tokens {count}, cache_write_tokens {count}, cache_write_1h_tokens {count},
 	output_tokens {count}, reasoning_tokens {count}) {clustered};
-CREATE INDEX IF NOT EXISTS tollhouse_tasks_updated ON tollhouse_tasks (state, updated_at, thread_id);
+CREATE INDEX IF NOT EXISTS tollhouse_tasks_updated ON tollhouse_tasks (state, updated_at, thread_id, phase, status);
 CREATE INDEX IF NOT EXISTS tollhouse_tasks_started ON tollhouse_tasks (state, started_at, thread_id);
 CREATE INDEX IF NOT EXISTS tollhouse_tasks_cost ON tollhouse_tasks (state, nano_usd, thread_id);
 CREATE INDEX IF NOT EXISTS tollhouse_tasks_blocked ON tollhouse_tasks (state, updated_at, thread_id) WHERE blocks > 0;
@@ -185,6 +190,7 @@ CREATE TABLE IF NOT EXISTS tollhouse_decisions (
 	class {text}, boundary {text}, verdict {text}, category {text}, action {text}, mode {text}, detail {text});
 CREATE INDEX IF NOT EXISTS tollhouse_decisions_visit ON tollhouse_decisions (thread_id, transition_id, decision_id);
 CREATE INDEX IF NOT EXISTS tollhouse_decisions_boundary ON tollhouse_decisions (boundary, decision_id);
+CREATE INDEX IF NOT EXISTS tollhouse_decisions_conversation ON tollhouse_decisions (conversation_id, decision_id) WHERE conversation_id <> '';
 CREATE INDEX IF NOT EXISTS tollhouse_decisions_verdict ON tollhouse_decisions (verdict, decision_id);
 
 CREATE TABLE IF NOT EXISTS tollhouse_gaps (

@@ -5,7 +5,6 @@ package overview
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -155,15 +154,8 @@ func read(ctx context.Context, l *ledger.Ledger, fn func(*ledgerdb.Tx)) error {
 
 // readAny also reads a store in which Tollhouse has yet to make its tables.
 func readAny(ctx context.Context, l *ledger.Ledger, fn func(tx *ledgerdb.Tx, ready bool)) error {
-	err := ledgerdb.Behind(l).Do(ctx, ledgerdb.Plan{Limit: 30 * time.Second}, func(tx *ledgerdb.Tx) error {
-		ready, err := tx.Ready()
-		if err == nil {
-			fn(tx, ready)
-		}
-		return err
+	return ledgerdb.Behind(l).Read(ctx, func(tx *ledgerdb.Tx, ready bool) error {
+		fn(tx, ready)
+		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("cannot read the ledger: %w", err)
-	}
-	return nil
 }

@@ -43,7 +43,7 @@ func open(ctx context.Context, path string, writers int) (*ledger.Ledger, error)
 		}
 		path = abs
 	}
-	l, err := ledger.New(ctx, ledgerdb.Driver{
+	l, err := ledgerdb.Open(ctx, ledgerdb.Driver{
 		Connect: func(_ context.Context, readOnly bool, alive func()) (ledgerdb.Conn, error) {
 			return connect(path, readOnly, alive)
 		},
@@ -55,5 +55,5 @@ func open(ctx context.Context, path string, writers int) (*ledger.Ledger, error)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return l, nil
+	return l.(*ledger.Ledger), nil
 }
