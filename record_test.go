@@ -188,14 +188,14 @@ func TestANewerStoredSessionIsElevatedAndLeftAlone(t *testing.T) {
 	const newer = `{"v": 2, "counts": []}`
 	l := openLedger(t, ":memory:")
 	fw := newFirewall(t, keywordOnly, tollhouse.Options{Ledger: l, Classifier: keyword})
-	if err := l.UpdateConversation(t.Context(), "c", func([]byte) ([]byte, error) { return []byte(newer), nil }); err != nil {
+	if err := ledgerdb.Behind(l).UpdateConversation(t.Context(), "c", func([]byte) ([]byte, error) { return []byte(newer), nil }); err != nil {
 		t.Fatal(err)
 	}
 	if d := inspect(t, fw, tollhouse.Input{Payload: "fine", Conversation: "c"}); !d.Session.Elevated() {
 		t.Errorf("got %+v", d.Session)
 	}
 	settle(t, fw)
-	if stored, err := l.Conversation(t.Context(), "c"); string(stored) != newer {
+	if stored, err := ledgerdb.Behind(l).Conversation(t.Context(), "c"); string(stored) != newer {
 		t.Errorf("the ledger now holds %s, %v", stored, err)
 	}
 }

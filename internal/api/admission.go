@@ -28,17 +28,33 @@ var defaultLimits = limits{
 // freeBytes of each body are not counted, so small requests never queue behind large ones.
 const freeBytes = 32 << 10
 
+// maxReads bounds the journeys and task lists in flight.
+const maxReads = 8
+
 var errBusy = &refusal{http.StatusTooManyRequests, "busy",
-	"the server has no room for this request, and has not screened it: retry shortly"}
+	"the server has no room for this request, and has done nothing with it: retry shortly"}
 
 // An admission bounds the server's memory by bounding what is in flight.
 type admission struct {
 	limits
-	requestRoom, byteRoom *semaphore.Weighted
+	requestRoom, byteRoom, readRoom *semaphore.Weighted
 }
 
 func newAdmission(lim limits) *admission {
-	return &admission{lim, semaphore.NewWeighted(lim.requests), semaphore.NewWeighted(lim.bytes)}
+	return &admission{lim, semaphore.NewWeighted(lim.requests), semaphore.NewWeighted(lim.bytes), semaphore.NewWeighted(maxReads)}
+}
+
+// reading has a route take turns with the others whose answers may be large,
+// until its answer is written.
+func (a *admission) reading(route http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !a.acquire(r.Context(), a.readRoom, 1) {
+			errBusy.write(w)
+			return
+		}
+		defer a.readRoom.Release(1)
+		route(w, r)
+	}
 }
 
 // A ticket is the room that one request holds. The exchange's lock guards it.
@@ -55,7 +71,7 @@ func (t *ticket) enter(size int64) *refusal {
 	if err := t.cover(size); err != nil {
 		return err
 	}
-	if t.entered = t.acquire(t.requestRoom, 1); !t.entered {
+	if t.entered = t.acquire(t.ctx, t.requestRoom, 1); !t.entered {
 		return errBusy
 	}
 	return nil
@@ -72,7 +88,7 @@ func (t *ticket) cover(size int64) *refusal {
 			"the body is past the limit of %d MiB and was not screened: treat it as blocked, or send less", t.body>>20)}
 	}
 	if more := size - freeBytes - t.held; more > 0 {
-		if !t.acquire(t.byteRoom, more) {
+		if !t.acquire(t.ctx, t.byteRoom, more) {
 			return errBusy
 		}
 		t.held += more
@@ -80,11 +96,11 @@ func (t *ticket) cover(size int64) *refusal {
 	return nil
 }
 
-func (t *ticket) acquire(room *semaphore.Weighted, n int64) bool {
+func (a *admission) acquire(ctx context.Context, room *semaphore.Weighted, n int64) bool {
 	if room.TryAcquire(n) {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, t.wait)
+	ctx, cancel := context.WithTimeout(ctx, a.wait)
 	defer cancel()
 	return room.Acquire(ctx, n) == nil
 }

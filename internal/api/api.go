@@ -1,8 +1,7 @@
 // Package api is the firewall's HTTP server: the JSON routes, and the guard
 // and limits that every route, its own or mounted, sits behind.
 //
-// A group of routes lives in one file and calls register from its init.
-// Other packages add theirs through Config.Mounts.
+// Its own routes are listed in routes.go. Other packages add theirs through Config.Mounts.
 package api
 
 import (
@@ -43,11 +42,6 @@ type Mount struct {
 	Unauthorized http.Handler
 }
 
-var groups []func(*server)
-
-// register adds a group of routes to every handler. Call it from init.
-func register(group func(*server)) { groups = append(groups, group) }
-
 type server struct {
 	Config
 	mux       *http.ServeMux
@@ -72,23 +66,11 @@ func newServer(cfg Config, lim limits) *server {
 		admission: newAdmission(lim),
 		limits:    lim,
 	}
-	for _, group := range groups {
-		group(s)
-	}
-	for _, m := range cfg.Mounts {
-		s.mount(m)
+	for _, m := range append(s.routes(), cfg.Mounts...) {
+		s.mux.Handle(m.Pattern, m.Handler)
+		s.mounts[m.Pattern] = m
 	}
 	return s
-}
-
-// handle adds a route that needs the token.
-func (s *server) handle(pattern string, h http.HandlerFunc) {
-	s.mount(Mount{Pattern: pattern, Handler: h})
-}
-
-func (s *server) mount(m Mount) {
-	s.mux.Handle(m.Pattern, m.Handler)
-	s.mounts[m.Pattern] = m
 }
 
 func (s *server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {

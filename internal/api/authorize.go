@@ -8,14 +8,6 @@ import (
 	"github.com/tollhouse/tollhouse"
 )
 
-func init() {
-	register(func(s *server) {
-		s.handle("POST /v1/authorize", authorizeCall)
-		s.handle("POST /v1/conversations/{id}/resume", noteHistory((*tollhouse.Conversation).Resume))
-		s.handle("POST /v1/conversations/{id}/taint", noteHistory((*tollhouse.Conversation).Taint))
-	})
-}
-
 type authorizeRequest struct {
 	Conversation Verbatim        `json:"conversation_id"`
 	Tool         string          `json:"tool"`
@@ -40,7 +32,7 @@ func authorizeCall(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	d, err := fw.Authorize(r.Context(), call)
-	writeScreened(w, r, d, err)
+	writeResult(w, r, d, err)
 }
 
 func (req *authorizeRequest) call() (call tollhouse.Call, refused *refusal) {
@@ -65,7 +57,7 @@ func (req *authorizeRequest) call() (call tollhouse.Call, refused *refusal) {
 func noteHistory(note func(*tollhouse.Conversation, context.Context) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if fw, ok := Firewall(w, r); ok {
-			writeScreened(w, r, struct{}{}, note(fw.Conversation(r.PathValue("id")), r.Context()))
+			writeResult(w, r, struct{}{}, note(fw.Conversation(r.PathValue("id")), r.Context()))
 		}
 	}
 }

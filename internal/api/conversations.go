@@ -8,13 +8,6 @@ import (
 	"github.com/tollhouse/tollhouse"
 )
 
-func init() {
-	register(func(s *server) {
-		s.handle("GET /v1/conversations/{id}", getConversation)
-		s.handle("POST /v1/conversations/{id}/reset", resetConversation)
-	})
-}
-
 func getConversation(w http.ResponseWriter, r *http.Request) {
 	if fw, ok := Firewall(w, r); ok {
 		session, err := fw.Conversation(r.PathValue("id")).Session(r.Context())

@@ -31,6 +31,19 @@ func invalid(format string, args ...any) *refusal {
 	return &refusal{http.StatusBadRequest, "invalid_request", fmt.Sprintf(format, args...)}
 }
 
+// writeResult answers with what a firewall returned, which fails only for bad
+// input or a cancelled request.
+func writeResult(w http.ResponseWriter, r *http.Request, answer any, err error) {
+	switch {
+	case err == nil:
+		WriteJSON(w, http.StatusOK, answer)
+	case r.Context().Err() != nil:
+		WriteError(w, http.StatusServiceUnavailable, "unavailable", "the request was cancelled before an answer: send it again")
+	default:
+		invalid("%v", err).write(w)
+	}
+}
+
 // noRoute puts the mux's plain-text 404 or 405 into JSON.
 func noRoute(w http.ResponseWriter, r *http.Request, fallback http.Handler) {
 	probe := headerProbe{}

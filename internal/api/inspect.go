@@ -8,10 +8,6 @@ import (
 	"github.com/tollhouse/tollhouse"
 )
 
-func init() {
-	register(func(s *server) { s.handle("POST /v1/inspect", inspect) })
-}
-
 type inspectRequest struct {
 	Payload      *Verbatim           `json:"payload"`
 	Class        tollhouse.Class     `json:"cls"`
@@ -31,24 +27,30 @@ func inspect(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	var req inspectRequest
-	if !ReadJSON(w, r, &req) {
-		return
+	if in, ok := ReadInput(w, r); ok {
+		d, err := fw.Inspect(r.Context(), in)
+		writeResult(w, r, d, err)
+	}
+}
+
+// ReadInput reads a body like that of /v1/inspect. If it cannot, it writes the
+// error and reports false.
+func ReadInput(w http.ResponseWriter, r *http.Request) (tollhouse.Input, bool) {
+	return readInput(w, r, new(inspectRequest))
+}
+
+// readInput decodes the body into req, which is or embeds an inspectRequest.
+func readInput(w http.ResponseWriter, r *http.Request, req interface {
+	input() (tollhouse.Input, *refusal)
+}) (tollhouse.Input, bool) {
+	if !ReadJSON(w, r, req) {
+		return tollhouse.Input{}, false
 	}
 	in, refused := req.input()
 	if refused != nil {
 		refused.write(w)
-		return
 	}
-	d, err := fw.Inspect(r.Context(), in)
-	switch {
-	case err == nil:
-		WriteJSON(w, http.StatusOK, d)
-	case r.Context().Err() != nil:
-		WriteError(w, http.StatusServiceUnavailable, "unavailable", "the request was cancelled before a decision: send it again")
-	default:
-		invalid("%v", err).write(w)
-	}
+	return in, refused == nil
 }
 
 func (req *inspectRequest) input() (in tollhouse.Input, refused *refusal) {

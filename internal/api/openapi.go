@@ -15,10 +15,6 @@ import (
 //go:embed openapi/*.yaml
 var openAPIParts embed.FS
 
-func init() {
-	register(func(s *server) { s.handle("GET /openapi.json", serveOpenAPI) })
-}
-
 func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
 	doc, err := openAPI()
 	if err != nil {

@@ -8,14 +8,6 @@ import (
 	"github.com/tollhouse/tollhouse/internal/inventory"
 )
 
-func init() {
-	register(func(s *server) {
-		s.handle("GET /v1/policy", getPolicy)
-		s.handle("POST /v1/policy/parse", parsePolicy)
-		s.handle("POST /v1/inventory", takeInventory)
-	})
-}
-
 func getPolicy(w http.ResponseWriter, r *http.Request) {
 	if fw, ok := Firewall(w, r); ok {
 		writePolicy(w, fw.Policy())

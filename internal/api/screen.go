@@ -8,13 +8,6 @@ import (
 	"github.com/tollhouse/tollhouse/internal/host"
 )
 
-func init() {
-	register(func(s *server) {
-		s.handle("POST /v1/screen", screen)
-		s.handle("POST /v1/question", question)
-	})
-}
-
 // A screenRequest is an inspectRequest with what an adapter adds.
 type screenRequest struct {
 	inspectRequest
@@ -28,12 +21,11 @@ type screenRequest struct {
 func screen(w http.ResponseWriter, r *http.Request) {
 	var req screenRequest
 	fw, ok := Firewall(w, r)
-	if !ok || !ReadJSON(w, r, &req) {
+	if !ok {
 		return
 	}
-	in, refused := req.input()
-	if refused != nil {
-		refused.write(w)
+	in, ok := readInput(w, r, &req)
+	if !ok {
 		return
 	}
 	in.Votes = req.Votes
@@ -48,18 +40,7 @@ func screen(w http.ResponseWriter, r *http.Request) {
 		decide = fw.Conversation(in.Conversation).Screen
 	}
 	d, err := decide(r.Context(), in)
-	writeScreened(w, r, d, err)
-}
-
-func writeScreened(w http.ResponseWriter, r *http.Request, answer any, err error) {
-	switch {
-	case err == nil:
-		WriteJSON(w, http.StatusOK, answer)
-	case r.Context().Err() != nil:
-		WriteError(w, http.StatusServiceUnavailable, "unavailable", "the request was cancelled before a decision: send it again")
-	default:
-		invalid("%v", err).write(w)
-	}
+	writeResult(w, r, d, err)
 }
 
 // A Question is a [tollhouse.Question] for a classifier in another process.
@@ -95,12 +76,11 @@ func question(w http.ResponseWriter, r *http.Request) {
 		SupportsClass bool `json:"supports_class"`
 	}
 	fw, ok := Firewall(w, r)
-	if !ok || !ReadJSON(w, r, &req) {
+	if !ok {
 		return
 	}
-	in, refused := req.input()
-	if refused != nil {
-		refused.write(w)
+	in, ok := readInput(w, r, &req)
+	if !ok {
 		return
 	}
 	if in.Conversation != "" {
@@ -115,7 +95,7 @@ func question(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		_, err = rehearsal.Inspect(r.Context(), in)
 	}
-	writeScreened(w, r, map[string]*Question{"question": standIn.asked}, err)
+	writeResult(w, r, map[string]*Question{"question": standIn.asked}, err)
 }
 
 type questionTaker struct {

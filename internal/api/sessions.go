@@ -6,23 +6,7 @@ import (
 	"github.com/tollhouse/tollhouse"
 )
 
-// These routes work on a session that the caller keeps, and store nothing.
-func init() {
-	register(func(s *server) {
-		s.handle("POST /v1/sessions/start", changeSession(func(c sessionChange) tollhouse.Session {
-			return c.Session.StartRun(c.Request)
-		}))
-		s.handle("POST /v1/sessions/record", changeSession(func(c sessionChange) tollhouse.Session {
-			return c.Session.Record(string(c.Payload), tollhouse.Decision{
-				Verdict: c.Verdict, Category: c.Category, Class: c.Class, Boundary: tollhouse.Boundary{Name: c.Boundary},
-			})
-		}))
-		s.handle("POST /v1/sessions/merge", changeSession(func(c sessionChange) tollhouse.Session {
-			return c.Session.Merge(c.Other)
-		}))
-	})
-}
-
+// A sessionChange works on a session that the caller keeps, and stores nothing.
 type sessionChange struct {
 	Session  tollhouse.Session  `json:"session"`
 	Other    tollhouse.Session  `json:"other"`
@@ -32,6 +16,16 @@ type sessionChange struct {
 	Category tollhouse.Category `json:"category"`
 	Class    tollhouse.Class    `json:"cls"`
 	Boundary string             `json:"boundary"`
+}
+
+func (c sessionChange) start() tollhouse.Session { return c.Session.StartRun(c.Request) }
+
+func (c sessionChange) merge() tollhouse.Session { return c.Session.Merge(c.Other) }
+
+func (c sessionChange) record() tollhouse.Session {
+	return c.Session.Record(string(c.Payload), tollhouse.Decision{
+		Verdict: c.Verdict, Category: c.Category, Class: c.Class, Boundary: tollhouse.Boundary{Name: c.Boundary},
+	})
 }
 
 func changeSession(apply func(sessionChange) tollhouse.Session) http.HandlerFunc {

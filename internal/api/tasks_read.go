@@ -14,14 +14,6 @@ import (
 // maxJourneyPage is also the default, so that most callers never page.
 const maxJourneyPage = 10000
 
-func init() {
-	register(func(s *server) {
-		s.handle("GET /v1/tasks", listTasks)
-		s.handle("GET /v1/tasks/{thread_id}", getTask)
-		s.handle("GET /api/task/{thread_id}", getTask)
-	})
-}
-
 func listTasks(w http.ResponseWriter, r *http.Request) {
 	l, ok := requestLedger(w, r)
 	if !ok {

@@ -1,24 +1,15 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/ledger"
 )
-
-func init() {
-	register(func(s *server) {
-		s.handle("POST /v1/tasks/{thread_id}/entries", recordEntry)
-		s.handle("POST /v1/tasks/{thread_id}/exits", recordExit)
-		s.handle("POST /v1/tasks/{thread_id}/close", closeTask)
-		s.handle("POST /v1/tasks/{thread_id}/charges", recordCharge)
-		s.handle("POST /v1/tasks/{thread_id}/reservations", reserve)
-		s.handle("DELETE /v1/tasks/{thread_id}/reservations/{id}", release)
-	})
-}
 
 // requestLedger returns the ledger of the request's firewall. If there is
 // none, it writes the error and reports false.
@@ -38,65 +29,80 @@ func writeCommitted(w http.ResponseWriter, committed bool) {
 	WriteJSON(w, http.StatusOK, map[string]bool{"committed": committed})
 }
 
-// A move holds the fields of an entry, an exit or a close.
-type move struct {
-	ToPhase string    `json:"to_phase"`
-	Status  string    `json:"status"`
-	Note    string    `json:"note"`
-	Key     Verbatim  `json:"key"`
-	Parent  Verbatim  `json:"parent"`
-	Step    int       `json:"step"`
-	At      time.Time `json:"at"`
+type closeRequest struct {
+	Status string   `json:"status"`
+	Note   string   `json:"note"`
+	At     pastTime `json:"at"`
 }
 
-func readMove(w http.ResponseWriter, r *http.Request) (l *ledger.Ledger, m move, ok bool) {
-	if l, ok = requestLedger(w, r); !ok || !ReadJSON(w, r, &m) {
-		return nil, m, false
+type exitRequest struct {
+	Key Verbatim `json:"key"`
+	closeRequest
+}
+
+type entryRequest struct {
+	ToPhase string   `json:"to_phase"`
+	Parent  Verbatim `json:"parent"`
+	Step    int      `json:"step"`
+	exitRequest
+}
+
+// A pastTime is zero, which means now, if it is given as later than now: a
+// task's time never runs backwards, so one in the future would stick.
+type pastTime struct{ time.Time }
+
+func (t *pastTime) UnmarshalJSON(data []byte) error {
+	if t.Time.UnmarshalJSON(data) != nil {
+		return fmt.Errorf(`"at" is %.40q: give a time with its zone, such as 2026-01-31T09:00:00Z`, bytes.Trim(data, `"`))
 	}
-	// A task's time never runs backwards, so one in the future would stick.
-	if m.At.After(time.Now()) {
-		m.At = time.Time{}
+	if t.After(time.Now()) {
+		t.Time = time.Time{}
 	}
-	return l, m, true
+	return nil
 }
 
 func recordEntry(w http.ResponseWriter, r *http.Request) {
-	l, m, ok := readMove(w, r)
-	if !ok {
+	var req entryRequest
+	l, ok := requestLedger(w, r)
+	if !ok || !ReadJSON(w, r, &req) {
 		return
 	}
-	if m.ToPhase == "" {
+	if req.ToPhase == "" {
 		invalid(`"to_phase" is missing: name the phase that the task enters, as in {"to_phase": "plan"}`).write(w)
 		return
 	}
-	writeCommitted(w, l.RecordEntry(r.Context(), ledger.Entry{ThreadID: r.PathValue("thread_id"), ToPhase: m.ToPhase,
-		Status: m.Status, Note: m.Note, Key: string(m.Key), Parent: string(m.Parent), Step: m.Step, At: m.At}))
+	writeCommitted(w, l.RecordEntry(r.Context(), ledger.Entry{ThreadID: r.PathValue("thread_id"), ToPhase: req.ToPhase,
+		Status: req.Status, Note: req.Note, Key: string(req.Key), Parent: string(req.Parent), Step: req.Step, At: req.At.Time}))
 }
 
 func recordExit(w http.ResponseWriter, r *http.Request) {
-	if l, m, ok := readMove(w, r); ok {
+	var req exitRequest
+	if l, ok := requestLedger(w, r); ok && ReadJSON(w, r, &req) {
 		writeCommitted(w, l.RecordExit(r.Context(), ledger.Exit{ThreadID: r.PathValue("thread_id"),
-			Key: string(m.Key), Status: m.Status, Note: m.Note, At: m.At}))
+			Key: string(req.Key), Status: req.Status, Note: req.Note, At: req.At.Time}))
 	}
 }
 
 func closeTask(w http.ResponseWriter, r *http.Request) {
-	if l, m, ok := readMove(w, r); ok {
-		writeCommitted(w, l.CloseTask(r.Context(), ledger.End{ThreadID: r.PathValue("thread_id"), Status: m.Status, Note: m.Note, At: m.At}))
+	var req closeRequest
+	if l, ok := requestLedger(w, r); ok && ReadJSON(w, r, &req) {
+		writeCommitted(w, l.CloseTask(r.Context(), ledger.End{ThreadID: r.PathValue("thread_id"), Status: req.Status, Note: req.Note, At: req.At.Time}))
 	}
 }
 
+type chargeRequest struct {
+	CostUSD     *float64        `json:"cost_usd"`
+	Provider    string          `json:"provider"`
+	Model       string          `json:"model"`
+	Usage       json.RawMessage `json:"usage"`
+	ID          Verbatim        `json:"id"`
+	Key         Verbatim        `json:"key"`
+	Reservation string          `json:"reservation"`
+	Provisional bool            `json:"provisional"`
+}
+
 func recordCharge(w http.ResponseWriter, r *http.Request) {
-	var req struct {
-		CostUSD     *float64        `json:"cost_usd"`
-		Provider    string          `json:"provider"`
-		Model       string          `json:"model"`
-		Usage       json.RawMessage `json:"usage"`
-		ID          Verbatim        `json:"id"`
-		Key         Verbatim        `json:"key"`
-		Reservation string          `json:"reservation"`
-		Provisional bool            `json:"provisional"`
-	}
+	var req chargeRequest
 	fw, ok := Firewall(w, r)
 	if !ok || !ReadJSON(w, r, &req) {
 		return
@@ -108,21 +114,19 @@ func recordCharge(w http.ResponseWriter, r *http.Request) {
 	receipt, err := fw.Charge(r.Context(), tollhouse.Charge{Thread: r.PathValue("thread_id"), Visit: string(req.Key),
 		ID: string(req.ID), Provisional: req.Provisional, Reservation: req.Reservation,
 		Provider: req.Provider, Model: req.Model, Usage: req.Usage, CostUSD: req.CostUSD})
-	if err != nil {
-		invalid("%v", err).write(w)
-		return
-	}
-	WriteJSON(w, http.StatusOK, receipt)
+	writeResult(w, r, receipt, err)
+}
+
+type reserveRequest struct {
+	CostUSD      *float64 `json:"cost_usd"`
+	Provider     string   `json:"provider"`
+	Model        string   `json:"model"`
+	InputTokens  int64    `json:"input_tokens"`
+	OutputTokens int64    `json:"output_tokens"`
 }
 
 func reserve(w http.ResponseWriter, r *http.Request) {
-	var req struct {
-		CostUSD      *float64 `json:"cost_usd"`
-		Provider     string   `json:"provider"`
-		Model        string   `json:"model"`
-		InputTokens  int64    `json:"input_tokens"`
-		OutputTokens int64    `json:"output_tokens"`
-	}
+	var req reserveRequest
 	fw, ok := Firewall(w, r)
 	if !ok || !ReadJSON(w, r, &req) {
 		return
@@ -133,11 +137,7 @@ func reserve(w http.ResponseWriter, r *http.Request) {
 	}
 	grant, err := fw.Reserve(r.Context(), tollhouse.Estimate{Thread: r.PathValue("thread_id"), CostUSD: req.CostUSD,
 		Provider: req.Provider, Model: req.Model, InputTokens: req.InputTokens, OutputTokens: req.OutputTokens})
-	if err != nil {
-		invalid("%v", err).write(w)
-		return
-	}
-	WriteJSON(w, http.StatusOK, grant)
+	writeResult(w, r, grant, err)
 }
 
 func release(w http.ResponseWriter, r *http.Request) {

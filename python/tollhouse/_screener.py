@@ -44,7 +44,7 @@ class Screener:
                     raise
             too_large = True
             body = crossing.without_text() | {"oversize": True}
-            return self.handle.request("POST", "/v1/screen", body, host=crossing.host), True
+            return self.handle.request("POST", "/v1/python/screen", body, host=crossing.host), True
         except EngineError as error:
             # Were this an outage, an id that is too long would be a way past fail="open".
             if isinstance(error, Refused) and error.code in ("invalid_request", "invalid_json"):
@@ -59,8 +59,8 @@ class Screener:
         if handle.shared:
             if tiers.classifier:
                 body = {"votes": self._votes(tiers.classifier, crossing, body)} | body
-            return handle.request("POST", "/v1/screen", body, timeout=patience)
-        route = "/v1/screen" if body.keys() & {"background", "votes"} else "/engine/inspect"
+            return handle.request("POST", "/v1/python/screen", body, timeout=patience)
+        route = "/v1/python/screen" if body.keys() & {"background", "votes"} else "/engine/inspect"
         call = str(next(_call_names))
         headers = {"Tollhouse-Call": call, "Tollhouse-Timeout": str(crossing.timeout or 0)}
         crossing.context, crossing.handle = contextvars.copy_context(), handle
@@ -77,7 +77,7 @@ class Screener:
     ) -> list[dict[str, Any]]:
         """A shared server cannot call back, so it is asked what it would have asked."""
         body = body | {"supports_class": classifier.supports_class}
-        question = self.handle.request("POST", "/v1/question", body)["question"]
+        question = self.handle.request("POST", "/v1/python/question", body)["question"]
         try:
             return [classifier.vote(question, crossing)] if question else []
         except Exception as error:

@@ -44,7 +44,7 @@ def load_config(path: str | os.PathLike[str]) -> AgentConfig:
 
 
 def parse(data: bytes, name: str) -> AgentConfig:
-    route = f"/v1/policy/parse?name={quote(utf8(name))}"
+    route = f"/v1/python/policy?name={quote(utf8(name))}"
     answer = checked(lambda: Handle().request("POST", route, data))
     for warning in answer["warnings"]:
         log.warning("%s", warning)

@@ -87,7 +87,9 @@ class Session:
 
     def _changed(self, how: str, /, **fields: object) -> Session:
         body = {"session": for_engine(self), **fields}
-        return from_engine(checked(lambda: Handle().request("POST", f"/v1/sessions/{how}", body)))
+        return from_engine(
+            checked(lambda: Handle().request("POST", f"/v1/python/sessions/{how}", body))
+        )
 
 
 def from_engine(data: Mapping[str, Any]) -> Session:

@@ -15,6 +15,13 @@ paths:
         "200":
           description: It is up.
           content: {application/json: {schema: {type: object, properties: {status: {const: ok}}}}}
+  /v1/policy:
+    get:
+      operationId: getPolicy
+      summary: Read the policy in force
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        default: {$ref: "#/components/responses/Error"}
   /metrics:
     get:
       operationId: metrics
@@ -38,6 +45,11 @@ components:
     bearer: {type: http, scheme: bearer}
     header: {type: apiKey, in: header, name: Tollhouse-Token}
   responses:
+    Policy:
+      description: The policy, laid out as in agent.yaml.
+      content:
+        application/json:
+          schema: {type: object, properties: {policy: {type: object}, warnings: {type: array, items: {type: string}}}}
     Error:
       description: The request failed. Treat a 413 as a block.
       content:

@@ -118,7 +118,7 @@ class Adapter:
                 "tools": [{"name": name, "description": text} for name, text in self._described],
                 "parameters": self._parameters,
             }
-            inventory = checked(lambda: self._handle.request("POST", "/v1/inventory", body))
+            inventory = checked(lambda: self._handle.request("POST", "/v1/python/inventory", body))
             self._inventory_of = policy, inventory
         return self._inventory_of[1]
 

@@ -1,7 +1,11 @@
+tags:
+  - name: python
+    description: For Tollhouse's own Python package. They may change in any release, so call none of them yourself.
 paths:
-  /v1/screen:
+  /v1/python/screen:
     post:
       operationId: screen
+      tags: [python]
       summary: Screen one payload for an adapter
       requestBody:
         required: true
@@ -29,9 +33,10 @@ paths:
           description: The decision.
           content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
         default: {$ref: "#/components/responses/Error"}
-  /v1/question:
+  /v1/python/question:
     post:
       operationId: question
+      tags: [python]
       summary: Learn what a client's own classifier should be asked
       requestBody:
         required: true
@@ -58,16 +63,10 @@ paths:
                       boundary: {$ref: "#/components/schemas/Boundary"}
                       elevated: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
-  /v1/policy:
-    get:
-      operationId: getPolicy
-      summary: Read the policy in force
-      responses:
-        "200": {$ref: "#/components/responses/Policy"}
-        default: {$ref: "#/components/responses/Error"}
-  /v1/policy/parse:
+  /v1/python/policy:
     post:
       operationId: parsePolicy
+      tags: [python]
       summary: Check a policy file without using it
       parameters: [{name: name, in: query, description: What errors call the file., schema: {type: string}}]
       requestBody:
@@ -75,9 +74,10 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Policy"}
         default: {$ref: "#/components/responses/Error"}
-  /v1/inventory:
+  /v1/python/inventory:
     post:
       operationId: inventory
+      tags: [python]
       summary: List an agent's boundaries
       requestBody:
         content:
@@ -102,9 +102,10 @@ paths:
                   warnings: {type: array, items: {type: string}}
                   report: {type: string}
         default: {$ref: "#/components/responses/Error"}
-  /v1/sessions/start:
+  /v1/python/sessions/start:
     post:
       operationId: startRun
+      tags: [python]
       summary: Advance a session that the caller keeps, and pin a request
       requestBody:
         content:
@@ -113,9 +114,10 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Session"}
         default: {$ref: "#/components/responses/Error"}
-  /v1/sessions/record:
+  /v1/python/sessions/record:
     post:
       operationId: recordVerdict
+      tags: [python]
       summary: Count a verdict in a session that the caller keeps
       requestBody:
         content:
@@ -132,9 +134,10 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Session"}
         default: {$ref: "#/components/responses/Error"}
-  /v1/sessions/merge:
+  /v1/python/sessions/merge:
     post:
       operationId: mergeSessions
+      tags: [python]
       summary: Join two branches of a session that the caller keeps
       requestBody:
         content:
@@ -147,10 +150,3 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Session"}
         default: {$ref: "#/components/responses/Error"}
-components:
-  responses:
-    Policy:
-      description: The policy, laid out as in agent.yaml.
-      content:
-        application/json:
-          schema: {type: object, properties: {policy: {type: object}, warnings: {type: array, items: {type: string}}}}
