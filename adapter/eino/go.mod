@@ -6,7 +6,7 @@ require (
 	github.com/cloudwego/eino v0.9.22
 	github.com/eino-contrib/jsonschema v1.0.3
 	github.com/hashicorp/golang-lru/v2 v2.0.7
-	github.com/tollhouse/tollhouse v0.0.0
+	github.com/tollhouse/tollhouse v0.0.0-00010101000000-000000000000
 )
 
 require (

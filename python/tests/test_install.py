@@ -174,6 +174,16 @@ def test_a_go_program_imports_the_library(tmp_path, published):
 
 
 @on_request
+def test_the_eino_module_resolves_without_its_replace(tmp_path, published):
+    machine = Machine(tmp_path, **published)
+    (tmp_path / "agent.go").write_text(f'package agent\n\nimport _ "{MODULE}/adapter/eino"\n')
+    machine.run("go", "mod", "init", "example.com/agent")
+    machine.run("go", "get", MODULE, f"{MODULE}/adapter/eino")
+    machine.run("go", "mod", "tidy")
+    assert f"{MODULE}/ledger" in machine.run("go", "list", "-deps").split()
+
+
+@on_request
 def test_the_module_is_mostly_its_weights(tmp_path, published):
     module = Machine(tmp_path, **published).run(
         "go", "mod", "download", "-json", f"{MODULE}@latest"
