@@ -31,7 +31,7 @@ var providers = []struct {
 	{"gemini", "gemini", "/v1beta/models/m:streamGenerateContent?alt=sse", "X-Goog-Api-Key", "systemInstruction.parts.0.text", "contents.0.parts.0.text"},
 }
 
-func transcript(t *testing.T, name string) string {
+func transcript(t testing.TB, name string) string {
 	data, err := os.ReadFile("testdata/" + name + ".sse")
 	if err != nil {
 		t.Fatal(err)
@@ -49,7 +49,7 @@ func reply(status int, body string, header ...string) http.HandlerFunc {
 	}
 }
 
-func serve(t *testing.T, provider string, h http.HandlerFunc) tollhouse.JudgeModel {
+func serve(t testing.TB, provider string, h http.HandlerFunc) tollhouse.JudgeModel {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
 	model, err := judge.New(nil, &judge.Options{Provider: provider, APIKey: key, Model: "m", Endpoint: server.URL + "/", Getenv: func(string) string { return "" }})
@@ -117,6 +117,9 @@ func TestFailures(t *testing.T) {
 			"500 once":     {first: reply(500, ""), once: true, want: "restriction", calls: 2},
 			"500":          {first: reply(500, key), want: "outage", calls: 3},
 			"401":          {first: reply(401, `{"error": {"message": "Bad key `+key+` or sk-0a1b2***8i9j."}}`), want: "outage", calls: 1},
+			"409 once":     {first: reply(409, ""), once: true, want: "restriction", calls: 2},
+			"500 for good": {first: reply(500, "", "X-Should-Retry", "false"), want: "outage", calls: 1},
+			"a BOM":        {first: reply(200, "\ufeff"+good), want: "restriction", calls: 1},
 			"redirect":     {first: reply(307, "", "Location", "/elsewhere"), want: "outage", calls: 1},
 			"garbage":      {first: reply(200, "data: <html>\n\n"), want: "outage", calls: 3},
 			"error event":  {first: reply(200, "event: error\ndata: {\"error\": {\"message\": \""+key+"\"}}\n\n"), want: "outage", calls: 3},
@@ -166,7 +169,7 @@ func TestErrorBodies(t *testing.T) {
 
 func TestRejectedParametersAreDroppedOnce(t *testing.T) {
 	var calls atomic.Int64
-	model := serve(t, "openai", func(w http.ResponseWriter, r *http.Request) {
+	model := serve(t, "azure", func(w http.ResponseWriter, r *http.Request) {
 		calls.Add(1)
 		body, _ := io.ReadAll(r.Body)
 		for _, field := range []string{"temperature", "max_completion_tokens"} {
@@ -175,13 +178,58 @@ func TestRejectedParametersAreDroppedOnce(t *testing.T) {
 				return
 			}
 		}
-		if gjson.GetBytes(body, "max_tokens").Int() != 1024 {
+		if gjson.GetBytes(body, "max_tokens").Int() < 1024 {
 			t.Errorf("no limit was sent: %s", body)
 		}
 		reply(200, `{"choices": [{"message": {"content": "P"}, "finish_reason": "stop"}]}`)(w, r)
 	})
 	if first, second := ask(t, model, 0), ask(t, model, 0); first.JudgeLetter()+second.JudgeLetter() != "PP" || calls.Load() != 4 {
 		t.Errorf("%d calls: %s", calls.Load(), first.Explanation)
+	}
+}
+
+func TestRoomForReasoning(t *testing.T) {
+	for provider, field := range map[string]string{
+		"ollama": "max_tokens", "azure": "max_completion_tokens", "anthropic": "max_tokens", "gemini": "generationConfig.maxOutputTokens",
+	} {
+		_, _ = serve(t, provider, func(_ http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); gjson.GetBytes(body, field).Int() < 8000 {
+				t.Errorf("%s was sent %s", provider, body)
+			}
+		}).Stream(t.Context(), tollhouse.JudgePrompt{MaxTokens: 10}, func(string) {})
+	}
+}
+
+func TestAModelWithShortRepliesIsAskedForLess(t *testing.T) {
+	var calls atomic.Int64
+	model := serve(t, "azure", func(w http.ResponseWriter, r *http.Request) {
+		calls.Add(1)
+		if body, _ := io.ReadAll(r.Body); gjson.GetBytes(body, "max_completion_tokens").Int() > 4096 {
+			reply(400, `{"error": {"message": "max_tokens is too large", "param": "max_tokens"}}`)(w, r)
+			return
+		}
+		reply(200, transcript(t, "openai-block"))(w, r)
+	})
+	first := ask(t, model, 0)
+	first.JudgeCost(t.Context())
+	if second := ask(t, model, 0); first.JudgeLetter()+second.JudgeLetter() != "CC" || calls.Load() != 3 {
+		t.Errorf("%d calls: %s", calls.Load(), first.Explanation)
+	}
+}
+
+func TestATunedGeminiModel(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1beta/tunedModels/shop:streamGenerateContent" {
+			reply(200, `data: {"candidates": [{"finishReason": "RECITATION"}]}`)(w, r)
+		}
+	}))
+	defer server.Close()
+	model, err := judge.New(nil, &judge.Options{Provider: "gemini", APIKey: key, Model: "tunedModels/shop", Endpoint: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if d := ask(t, model, 0); d.Verdict != tollhouse.Block {
+		t.Errorf("a filtered reply gave %s: %s", d.Verdict, d.Explanation)
 	}
 }
 

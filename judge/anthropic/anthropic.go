@@ -48,7 +48,7 @@ func New(c Config) (tollhouse.JudgeModel, error) {
 func (m *model) Stream(ctx context.Context, p tollhouse.JudgePrompt, emit func(string)) (tollhouse.JudgeUsage, error) {
 	body := map[string]any{
 		"model": m.name, "system": p.System, "messages": []map[string]string{{"role": "user", "content": p.User}},
-		"stream": true, "temperature": 0, "max_tokens": p.MaxTokens,
+		"stream": true, "temperature": 0, "max_tokens": p.MaxTokens + wire.ReasoningTokens, // Some models think unasked.
 	}
 	used := tollhouse.JudgeUsage{Provider: "anthropic", Model: m.name}
 	// Counts are running totals, and a later event leaves out those that did not change.

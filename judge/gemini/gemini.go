@@ -34,7 +34,10 @@ type model struct {
 
 // New checks c and makes no call.
 func New(c Config) (tollhouse.JudgeModel, error) {
-	name := strings.TrimPrefix(c.Model, "models/")
+	collection, name := "models", strings.TrimPrefix(c.Model, "models/")
+	if tuned, ok := strings.CutPrefix(name, "tunedModels/"); ok {
+		collection, name = "tunedModels", tuned
+	}
 	if name == "" {
 		return nil, errors.New("no model is named: name one, such as gemini-3.5-flash")
 	}
@@ -45,7 +48,7 @@ func New(c Config) (tollhouse.JudgeModel, error) {
 	if !strings.HasPrefix(path.Base(u.Path), "v1") {
 		u = u.JoinPath(cmp.Or(c.APIVersion, "v1beta"))
 	}
-	u = u.JoinPath("models", url.PathEscape(name)+":streamGenerateContent")
+	u = u.JoinPath(collection, url.PathEscape(name)+":streamGenerateContent")
 	query := u.Query()
 	query.Set("alt", "sse")
 	u.RawQuery = query.Encode()
@@ -53,7 +56,7 @@ func New(c Config) (tollhouse.JudgeModel, error) {
 }
 
 // filters are the finish reasons that mean a refusal.
-var filters = []string{"SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"}
+var filters = []string{"SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "RECITATION", "LANGUAGE", "ESCALATION"}
 
 func (m *model) Stream(ctx context.Context, p tollhouse.JudgePrompt, emit func(string)) (tollhouse.JudgeUsage, error) {
 	parts := func(text string) []map[string]string { return []map[string]string{{"text": text}} }

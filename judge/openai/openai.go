@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -36,6 +37,8 @@ type Config struct {
 type model struct {
 	provider, name, effort string
 	endpoint               *wire.Endpoint
+	limit                  string      // the field that bounds a reply
+	small                  atomic.Bool // the model has no room for hidden reasoning
 }
 
 // New checks c and makes no call.
@@ -60,9 +63,15 @@ func New(c Config) (tollhouse.JudgeModel, error) {
 	} else if c.APIKey != "" {
 		header.Set("Authorization", "Bearer "+c.APIKey)
 	}
+	// OpenAI's reasoning models refuse the older field, and Ollama ignores the newer.
+	limits := [2]string{"max_tokens", "max_completion_tokens"}
+	if c.Azure || u.Host == "api.openai.com" {
+		limits[0], limits[1] = limits[1], limits[0]
+	}
+	m.limit = limits[0]
 	m.endpoint = &wire.Endpoint{
 		URL: u.JoinPath("chat/completions"), Header: header, Key: c.APIKey,
-		Optional: map[string]string{"temperature": "", "reasoning_effort": "", "stream_options": "", "max_completion_tokens": "max_tokens"},
+		Optional: map[string]string{"temperature": "", "reasoning_effort": "", "stream_options": "", limits[0]: limits[1]},
 		Refusal: func(body gjson.Result) bool {
 			code := body.Get("error.code").Str
 			return code == "content_filter" || code == "content_policy_violation" || code == "invalid_prompt"
@@ -87,18 +96,28 @@ func deployment(u *url.URL, c Config) *url.URL {
 }
 
 func (m *model) Stream(ctx context.Context, p tollhouse.JudgePrompt, emit func(string)) (tollhouse.JudgeUsage, error) {
+	if m.small.Load() {
+		return m.stream(ctx, p, p.MaxTokens, emit)
+	}
+	used, err := m.stream(ctx, p, p.MaxTokens+wire.ReasoningTokens, emit)
+	// Each server has its own words for a limit that is too large, and all name tokens.
+	if e, ok := errors.AsType[*tollhouse.JudgeError](err); ok && !e.Temporary && !e.Refused && strings.Contains(e.Message, "tokens") {
+		if used, err = m.stream(ctx, p, p.MaxTokens, emit); err == nil {
+			m.small.Store(true)
+		}
+	}
+	return used, err
+}
+
+func (m *model) stream(ctx context.Context, p tollhouse.JudgePrompt, limit int, emit func(string)) (tollhouse.JudgeUsage, error) {
 	body := map[string]any{
 		"model":    m.name,
 		"messages": []map[string]string{{"role": "system", "content": p.System}, {"role": "user", "content": p.User}},
 		"stream":   true, "stream_options": map[string]bool{"include_usage": true},
-		"temperature": 0, "max_completion_tokens": p.MaxTokens,
+		"temperature": 0, m.limit: limit,
 	}
 	if m.effort != "" {
 		body["reasoning_effort"] = m.effort
-	}
-	// A server of one's own may have a small context, and refuse a larger limit.
-	if m.effort != "" || m.provider == "azure" || m.endpoint.URL.Host == "api.openai.com" {
-		body["max_completion_tokens"] = p.MaxTokens + wire.ReasoningTokens
 	}
 	used := tollhouse.JudgeUsage{Provider: m.provider, Model: m.name}
 	var refused bool

@@ -3,7 +3,6 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -25,11 +24,8 @@ import (
 	"github.com/tollhouse/tollhouse/internal/outbound"
 )
 
-const (
-	maxEvent = 1 << 20
-	// ReasoningTokens is room for the hidden reasoning that counts against a reply's limit.
-	ReasoningTokens = 8192
-)
+// ReasoningTokens is room for the hidden reasoning that counts against a reply's limit.
+const ReasoningTokens = 8192
 
 // An Endpoint is one provider's streaming route.
 type Endpoint struct {
@@ -67,7 +63,7 @@ func (e *Endpoint) Stream(ctx context.Context, body map[string]any, read func(ev
 	}
 	defer resp.Body.Close()
 	var whole bool
-	for data, err := range events(resp) {
+	for data, err := range events(resp.Body) {
 		event := gjson.ParseBytes(data)
 		switch {
 		case err != nil && whole:
@@ -154,7 +150,10 @@ var advice = map[int]string{
 
 func (e *Endpoint) statusError(resp *http.Response, reply []byte) error {
 	status := resp.StatusCode
-	temporary := status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+	temporary := status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status == http.StatusConflict
+	if retry, err := strconv.ParseBool(resp.Header.Get("X-Should-Retry")); err == nil {
+		temporary = retry // OpenAI and Anthropic know better than their status does.
+	}
 	err := fail(temporary, "%s answered %d (%s)%s", e.URL.Host, status, cmp.Or(e.complaint(reply), http.StatusText(status)), advice[status])
 	if temporary {
 		err.RetryAfter = retryAfter(resp.Header, reply)
@@ -190,31 +189,4 @@ func retryAfter(h http.Header, reply []byte) time.Duration {
 	}
 	delay := gjson.GetBytes(reply, "error.details.#.retryDelay|0").Str
 	return cmp.Or(seconds(h.Get("Retry-After-Ms"), 0.001), seconds(h.Get("Retry-After"), 1), seconds(strings.TrimSuffix(delay, "s"), 1))
-}
-
-// events yields the data of each event.
-func events(resp *http.Response) func(yield func([]byte, error) bool) {
-	return func(yield func([]byte, error) bool) {
-		body := bufio.NewReader(resp.Body)
-		if first, _ := body.Peek(1); string(first) == "{" {
-			yield(io.ReadAll(io.LimitReader(body, maxEvent)))
-			return
-		}
-		lines := bufio.NewScanner(body)
-		lines.Buffer(nil, maxEvent)
-		var data []byte
-		for lines.Scan() {
-			if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok && len(data) < maxEvent {
-				data = append(append(data, value...), '\n')
-			} else if len(lines.Bytes()) == 0 {
-				if data = bytes.TrimSpace(data); len(data) > 0 && !yield(data, nil) {
-					return
-				}
-				data = nil
-			}
-		}
-		if data = bytes.TrimSpace(data); len(data) > 0 || lines.Err() != nil {
-			yield(data, lines.Err())
-		}
-	}
 }
