@@ -74,6 +74,11 @@ func (r ArgRule) check(c policyCheck) {
 	if r.Allow != nil && len(r.Allow) == 0 && !r.Trusted && r.Links == "" {
 		c.at("allow").errorf("the list is empty: give the values to allow, or stop the tool with always: deny")
 	}
+	for i, pattern := range r.Allow {
+		if len(pattern) > action.MaxPattern {
+			c.at("allow", i).errorf("the pattern is longer than %d bytes: shorten it, or write a list of patterns", action.MaxPattern)
+		}
+	}
 	for key, limit := range map[string]*float64{"min": r.Min, "max": r.Max} {
 		if limit != nil && *limit*0 != 0 {
 			c.at(key).errorf("%v is no limit: give a finite number", *limit)

@@ -162,3 +162,28 @@ func TestTrustIsBoundedAndRecordsDoNotCrowdOutTheUser(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostInAPatternMayHaveCapitals(t *testing.T) {
+	if !told("", Arg{Allow: []string{"*://Shop.example"}})("https://shop.example") {
+		t.Error("the pattern matched nothing")
+	}
+}
+
+func TestCountlessValues(t *testing.T) {
+	many := `{"v": "dana@example.com", "rest": [` + strings.Repeat("0,", maxValues) + "0]}"
+	if passes := told(many, Arg{Trusted: true}); !passes("dana@example.com") || passes("rest") {
+		t.Error("a record past the limit must confer trust on its first values, and on no key")
+	}
+	g := New(map[string]*Rule{"tool": {Once: []string{"v"}}}, NewMemory(1))
+	if a := g.Authorize(t.Context(), Call{Conversation: "c", Tool: "tool", Args: many}); a.Outcome != Deny || !strings.Contains(a.Reason, "500,000") {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestALongValueIsNotCopiedIntoEachDeed(t *testing.T) {
+	args, _ := parse(`{"note": "` + strings.Repeat("x", 1<<16) + `", "id": [1, 2]}`)
+	deeds, _ := (&Rule{Once: []string{"note", "id"}}).deeds(&args, false)
+	if len(deeds) != 2 || deeds[0] == deeds[1] || len(deeds[0]) > 2*maxIdentity {
+		t.Errorf("got %.100q", deeds)
+	}
+}

@@ -11,7 +11,13 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const maxDepth = 200
+const (
+	maxDepth = 200
+	// maxValues bounds the memory of a tree, which is many times that of its text.
+	maxValues = 500_000
+)
+
+var errTooMany = errors.New("more than 500,000 values")
 
 type kind uint8
 
@@ -32,14 +38,18 @@ type value struct {
 	items []value
 }
 
+// parse returns, with errTooMany, the values that came before the limit.
 func parse(raw string) (value, error) {
 	if !utf8.ValidString(raw) || !json.Valid([]byte(raw)) {
 		return value{}, errors.New("not valid JSON")
 	}
-	return build(gjson.Parse(raw), 0)
+	return build(gjson.Parse(raw), 0, new(int))
 }
 
-func build(r gjson.Result, depth int) (v value, err error) {
+func build(r gjson.Result, depth int, count *int) (v value, err error) {
+	if *count++; *count > maxValues {
+		return v, errTooMany
+	}
 	switch r.Type {
 	case gjson.Null:
 	case gjson.True, gjson.False:
@@ -57,7 +67,7 @@ func build(r gjson.Result, depth int) (v value, err error) {
 		}
 		r.ForEach(func(key, item gjson.Result) bool {
 			var child value
-			child, err = build(item, depth+1)
+			child, err = build(item, depth+1, count)
 			child.key = unquote(key)
 			v.items = append(v.items, child)
 			return err == nil

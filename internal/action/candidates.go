@@ -1,6 +1,7 @@
 package action
 
 import (
+	"errors"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -26,7 +27,7 @@ type harvest struct {
 }
 
 func (h *harvest) payload(s string) {
-	if v, err := parse(strings.TrimPrefix(s, "\ufeff")); err == nil && v.kind >= str {
+	if v, err := parse(strings.TrimPrefix(s, "\ufeff")); (err == nil || errors.Is(err, errTooMany)) && v.kind >= str {
 		v.scalars(h.scalar)
 	} else {
 		h.scalar(&value{kind: str, text: strings.TrimSpace(s)})
@@ -129,13 +130,14 @@ func linkOrAddress(s string) bool {
 type echo struct {
 	values map[string]bool
 	text   string
+	parts  map[string]bool // whether text holds each word that was looked for
 }
 
 func newEcho(args string) *echo {
 	if args == "" {
 		return nil
 	}
-	e := &echo{values: map[string]bool{}}
+	e := &echo{values: map[string]bool{}, parts: map[string]bool{}}
 	var text strings.Builder
 	h := harvest{
 		add:  func(s string, _ bool) { e.values[loose(s)] = true },
@@ -180,5 +182,15 @@ func (e *echo) holds(s string) bool {
 	}
 	// A tool may also echo a part, such as a URL's host.
 	const distinctive = 6
-	return e.values[loose(s)] || len(s) >= distinctive && !strings.Contains(s, " ") && strings.Contains(e.text, strings.ToLower(s))
+	return e.values[loose(s)] || len(s) >= distinctive && !strings.Contains(s, " ") && e.hasPart(s)
+}
+
+func (e *echo) hasPart(s string) bool {
+	found, known := e.parts[s]
+	if !known {
+		if found = strings.Contains(e.text, strings.ToLower(s)); len(e.parts) < 4*poolSize {
+			e.parts[s] = found
+		}
+	}
+	return found
 }

@@ -18,12 +18,8 @@ var (
 // everyLink reports whether ok holds for all that a reader's program could
 // turn into a link. It errs towards seeing one.
 func everyLink(s string, ok func(link string) bool) bool {
-	if strings.Contains(s, "<") {
-		for _, m := range attribute.FindAllStringSubmatch(s, -1) {
-			if target := m[1] + m[2] + m[3]; target != "" && !ok(target) && !ok(html.UnescapeString(target)) {
-				return false
-			}
-		}
+	if strings.Contains(s, "<") && !everyAttribute(s, ok) {
+		return false
 	}
 	for field := range strings.FieldsSeq(s) {
 		if !mayLink(field) {
@@ -40,6 +36,18 @@ func everyLink(s string, ok func(link string) bool) bool {
 				return false
 			}
 		}
+	}
+	return true
+}
+
+// everyAttribute takes one match at a time, as a list of all could be far larger than s.
+func everyAttribute(s string, ok func(link string) bool) bool {
+	for m := attribute.FindStringSubmatchIndex(s); m != nil; m = attribute.FindStringSubmatchIndex(s) {
+		// One group matched, and the others are at -1.
+		if target := s[max(m[2], m[4], m[6]):m[1]]; target != "" && !ok(target) && !ok(html.UnescapeString(target)) {
+			return false
+		}
+		s = s[m[1]:]
 	}
 	return true
 }

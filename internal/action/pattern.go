@@ -13,6 +13,9 @@ const (
 	anyText  = `[^@/\\,;\s\pZ\pC]*`
 )
 
+// MaxPattern is the size in bytes of the longest entry of an allow list.
+const MaxPattern = 2048
+
 // A pattern is one entry of an allow list.
 type pattern struct {
 	re   *regexp.Regexp
@@ -28,15 +31,17 @@ func compilePattern(s string) pattern {
 	s = strings.ToValidUTF8(s, "\ufffd")
 	expr := glob(s, anyText)
 	if sample := strings.ReplaceAll(s, "*", "a"); strings.Contains(s, "@") && !strings.Contains(s, "/") {
-		local, domain, _ := strings.Cut(lower(s), "@")
+		s = lower(s)
+		local, domain, _ := strings.Cut(s, "@")
 		p.fold, expr = lower, glob(local, anyLocal)+"@"+glob(domain, anyHost)
 	} else if scheme, authority, rest, ok := splitURL(sample); ok {
 		n := len(scheme) + len(authority)
-		p.fold, expr = lowerHost, glob(lower(s[:n]), anyHost)+glob(s[n:], anyText)
+		s = lower(s[:n]) + s[n:]
+		p.fold, expr = lowerHost, glob(s[:n], anyHost)+glob(s[n:], anyText)
 		p.host = scheme == "" && rest == ""
 	}
 	p.re = regexp.MustCompile(`^(?:` + expr + `)$`)
-	p.tail = p.fold(s)[strings.LastIndexByte(s, '*')+1:]
+	p.tail = s[strings.LastIndexByte(s, '*')+1:]
 	return p
 }
 

@@ -116,11 +116,12 @@ func (a *Arg) admits(v *value, vouched func(string) bool) bool {
 		return true
 	}
 	// Mail tools often take several addresses in one string.
-	parts := strings.Split(strings.ReplaceAll(v.text, ";", ","), ",")
-	return len(parts) > 1 && !slices.ContainsFunc(parts, func(s string) bool {
-		s = strings.Trim(s, " ")
-		return !isAddress(s) || !one(s)
-	})
+	for s := range strings.SplitSeq(strings.ReplaceAll(v.text, ";", ","), ",") {
+		if s = strings.Trim(s, " "); !isAddress(s) || !one(s) {
+			return false
+		}
+	}
+	return strings.ContainsAny(v.text, ",;")
 }
 
 func decimal(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
@@ -150,49 +151,4 @@ func (r *Rule) check(args *value, anyCase bool, h history, vouched func(string) 
 	}
 	weigh(refusal{r.Always, "always", "the policy never lets the agent call this tool on its own", "Tell the user what you meant to do."})
 	return worst
-}
-
-// maxClaims bounds the deeds of one call.
-const maxClaims = 1000
-
-// deeds names what a call would do: one deed for each element of a list, so
-// that a changed list cannot repeat one.
-func (r *Rule) deeds(args *value, anyCase bool) ([]string, refusal) {
-	deeds := []string{""}
-	for _, path := range r.Once {
-		found := selection{anyCase: anyCase}
-		found.walk(args, path)
-		optional := slices.ContainsFunc(r.Args, func(a Arg) bool { return a.Path == path && a.Optional })
-		switch {
-		case found.ambiguous:
-			return nil, ambiguous(path)
-		case found.misshapen, found.missing && !optional:
-			return nil, refusal{Deny, "once", fmt.Sprintf("%q is missing", path), "Call again with it."}
-		case len(deeds)*len(found.values) > maxClaims:
-			return nil, refusal{Deny, "once", "the call holds more than 1,000 items", "Call again with fewer."}
-		case len(found.values) == 0:
-			found.values = []*value{{}}
-		}
-		var longer []string
-		for _, deed := range deeds {
-			for _, v := range found.values {
-				longer = append(longer, string(field([]byte(deed), identity(v))))
-			}
-		}
-		deeds = longer
-	}
-	return deeds, refusal{}
-}
-
-// identity folds the spellings that a tool is likely to take for the same
-// thing, such as 42, "42", "#42" and "042".
-func identity(v *value) string {
-	if v.kind == object {
-		return string(v.canonical(nil))
-	}
-	s := strings.TrimLeft(strings.TrimFunc(strings.ToLower(normal(v.text)), func(r rune) bool { return !alnum(r) }), "0")
-	if n, ok := numeral(s); ok {
-		return n
-	}
-	return s
 }
