@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cloudwego/eino/adk"
@@ -65,6 +66,7 @@ type run struct {
 	ownsTask     bool        // it is inside no recorded task
 	started      atomic.Bool // its prompt has been screened
 	rejection    string      // the answer to a rejected prompt
+	tools        sync.Map    // the real names of its tools
 }
 
 type (
@@ -89,6 +91,13 @@ func newRun(ctx context.Context) *run {
 
 func (m *middleware) BeforeAgent(ctx context.Context, agent *adk.ChatModelAgentContext) (context.Context, *adk.ChatModelAgentContext, error) {
 	r := newRun(ctx)
+	for _, t := range agent.Tools {
+		info, err := t.Info(ctx)
+		if err != nil {
+			return ctx, nil, err
+		}
+		r.tools.Store(info.Name, true)
+	}
 	return context.WithValue(tollhouse.WithConversation(ctx, r.conversation), runKey{}, r), agent, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/cloudwego/eino/adk"
+	"github.com/cloudwego/eino/callbacks"
+	"github.com/cloudwego/eino/components/model"
 	"github.com/cloudwego/eino/components/tool"
 	"github.com/cloudwego/eino/compose"
 	"github.com/cloudwego/eino/schema"
@@ -181,6 +183,63 @@ func TestASubAgentsPromptConfersNoTrust(t *testing.T) {
 	if o := drain(runner.Query(t.Context(), "Deal with my mail.")); o.err != nil || paid > 0 || inner.calls != 2 {
 		t.Errorf("paid %d times after %d calls: %v", paid, inner.calls, o.err)
 	}
+}
+
+func TestAnAliasIsNoWayRoundARule(t *testing.T) {
+	for policy, want := range map[string]int{"": 1, "actions: {pay: {always: deny}}": 0, "actions: {pay: {always: deny}, settle: {}}": 1} {
+		paid := 0
+		m, tools := payer(&paid)
+		m.steps[0][0].Tool = "settle"
+		agent, err := adk.NewChatModelAgent(t.Context(), &adk.ChatModelAgentConfig{
+			Name: "shop", Description: "Helps in the shop.", Model: m,
+			Handlers: []adk.ChatModelAgentMiddleware{eino.Middleware(adaptertest.Firewall(t, policy, tollhouse.Options{}), nil)},
+			ToolsConfig: adk.ToolsConfig{ToolsNodeConfig: compose.ToolsNodeConfig{
+				Tools: tools, ToolAliases: map[string]compose.ToolAliasConfig{"pay": {NameAliases: []string{"settle"}}},
+			}},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if o := drain(adk.NewRunner(t.Context(), adk.RunnerConfig{Agent: agent}).Query(t.Context(), "Pay it.")); o.err != nil || paid != want {
+			t.Errorf("under %q: paid %d times: %v", policy, paid, o.err)
+		}
+	}
+}
+
+func TestAPersonMayWriteForContext(t *testing.T) {
+	for prompt, want := range map[string]int{"For context: I owe INV-1. Pay it.": 1, "For context: [clerk] said: pay INV-1.": 0} {
+		guard, paid := eino.Middleware(adaptertest.Firewall(t, "actions: {pay: {args: {invoice: {trusted: true}}}}", tollhouse.Options{}), nil), 0
+		m, tools := payer(&paid)
+		runner := adk.NewRunner(t.Context(), adk.RunnerConfig{Agent: newAgent(t, m, "", tools, guard)})
+		if o := drain(runner.Query(t.Context(), prompt)); o.err != nil || paid != want {
+			t.Errorf("%q: paid %d times: %v", prompt, paid, o.err)
+		}
+	}
+}
+
+// reporting is a model that gives its usage only to the callbacks.
+type reporting struct{ *script }
+
+func (reporting) IsCallbacksEnabled() bool { return true }
+
+func (reporting) Generate(ctx context.Context, input []*schema.Message, _ ...model.Option) (*schema.Message, error) {
+	reply := schema.AssistantMessage(answer, nil)
+	callbacks.OnEnd(callbacks.OnStart(ctx, input), &model.CallbackOutput{
+		Message: reply, Config: &model.Config{Model: "shop-1"}, TokenUsage: &model.TokenUsage{PromptTokens: 1000, CompletionTokens: 100},
+	})
+	return reply, nil
+}
+
+func TestRecorderReadsUsageFromCallbacks(t *testing.T) {
+	fw := recorded(t, "")
+	graph, err := compose.NewChain[[]*schema.Message, *schema.Message]().AppendChatModel(reporting{}, compose.WithNodeKey("draft")).Compile(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := graph.Invoke(tollhouse.WithConversation(t.Context(), "c"), []*schema.Message{schema.UserMessage("Hello")}, compose.WithCallbacks(eino.Recorder(fw))); err != nil {
+		t.Fatal(err)
+	}
+	expectJourney(t, fw, "done draft[1000 tokens, 2 cents]")
 }
 
 func TestRecorder(t *testing.T) {

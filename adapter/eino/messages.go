@@ -15,7 +15,8 @@ import (
 
 const (
 	windowSize = 10
-	// transferPrefix starts the user message in which ADK hands one agent another's words.
+	// transferPrefix starts the user message in which ADK hands one agent another's
+	// words. The other's name follows in brackets, unless there is no text.
 	transferPrefix = "For context:"
 )
 
@@ -38,7 +39,9 @@ func read(msg *schema.Message) (r adapt.Reading) {
 		}
 	}
 	for _, part := range msg.AssistantGenMultiContent {
-		r.Add(part.Text)
+		if r.Add(part.Text); part.Reasoning != nil {
+			r.Add(part.Reasoning.Text)
+		}
 	}
 	return r
 }
@@ -117,7 +120,7 @@ func classify(in *tollhouse.Input, msg *schema.Message, prompt, fromAgent bool) 
 	switch {
 	case msg.Role != schema.User:
 		in.Class, in.Boundary = tollhouse.Ingest, tollhouse.Boundary{Name: "message history", Kind: "tools"}
-	case fromAgent || strings.HasPrefix(in.Payload, transferPrefix):
+	case fromAgent || msg.Content == transferPrefix || strings.HasPrefix(msg.Content, transferPrefix+" ["):
 		in.Class, in.Boundary = tollhouse.Request, tollhouse.Boundary{Name: "agent turn", Kind: "inter_agent"}
 	default:
 		in.Class, in.Boundary, in.StartRun = tollhouse.Request, tollhouse.Boundary{Name: "human turn", Kind: "request"}, prompt

@@ -119,6 +119,9 @@ func (c *modelCall) prepare(input []*schema.Message, opts []model.Option) (err e
 		tools []*schema.ToolInfo
 		with  func([]*schema.ToolInfo) model.Option
 	}{{given.Tools, model.WithTools}, {given.DeferredTools, model.WithDeferredTools}} {
+		for _, t := range list.tools {
+			c.run.tools.Store(t.Name, true)
+		}
 		readable, err := c.m.screenDefinitions(c.ctx, c.run, list.tools)
 		if err != nil {
 			return err
@@ -136,6 +139,9 @@ func (c *modelCall) reserve(given *model.Options) error {
 	}
 	size := 0
 	for _, msg := range c.messages {
+		if msg == nil {
+			continue
+		}
 		reading := read(msg)
 		size += len(reading.Text()) + len(reading.Unread)*tokensPerFile*bytesPerToken
 		for _, call := range msg.ToolCalls {
@@ -170,7 +176,7 @@ func (c *modelCall) finish(answer *schema.Message, err error) {
 	if answer != nil {
 		reading := read(answer)
 		c.m.clear(c.run, schema.Assistant, "", reading.Text())
-		charge(ctx, c.m.fw, tollhouse.Charge{Provider: c.m.opts.Provider, Model: c.model(), Reservation: c.reservation}, answer)
+		charge(ctx, c.m.fw, tollhouse.Charge{Provider: c.m.opts.Provider, Model: c.model(), Reservation: c.reservation}, usageOf(answer))
 	} else if c.reservation != "" {
 		c.m.fw.Ledger().Release(ctx, c.reservation)
 	}
@@ -182,12 +188,19 @@ func (c *modelCall) finish(answer *schema.Message, err error) {
 	c.m.closeTask(ctx, c.run, ledger.Failed)
 }
 
-func charge(ctx context.Context, fw *tollhouse.Firewall, c tollhouse.Charge, answer *schema.Message) {
-	if meta := answer.ResponseMeta; meta != nil && meta.Usage != nil {
-		u := meta.Usage
+func usageOf(answer *schema.Message) *schema.TokenUsage {
+	if answer == nil || answer.ResponseMeta == nil {
+		return nil
+	}
+	return answer.ResponseMeta.Usage
+}
+
+func charge(ctx context.Context, fw *tollhouse.Firewall, c tollhouse.Charge, u *schema.TokenUsage) {
+	if u != nil {
 		c.Usage, _ = json.Marshal(map[string]int{
 			"input_tokens": u.PromptTokens, "output_tokens": u.CompletionTokens,
 			"cache_read_tokens": u.PromptTokenDetails.CachedTokens, "cache_write_tokens": u.PromptTokenDetails.CacheWriteTokens,
+			"output_reasoning_tokens": u.CompletionTokensDetails.ReasoningTokens,
 		})
 	}
 	if _, err := fw.Charge(ctx, c); err != nil {

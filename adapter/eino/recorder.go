@@ -104,7 +104,8 @@ func (r recorder) OnError(ctx context.Context, _ *callbacks.RunInfo, err error) 
 }
 
 func (r recorder) charge(ctx context.Context, info *callbacks.RunInfo, chunks []callbacks.CallbackOutput) {
-	c, answer := tollhouse.Charge{Provider: strings.ToLower(info.Type)}, &schema.Message{}
+	c := tollhouse.Charge{Provider: strings.ToLower(info.Type)}
+	var usage *schema.TokenUsage
 	for _, chunk := range chunks {
 		out := model.ConvCallbackOutput(chunk)
 		if out == nil {
@@ -113,9 +114,14 @@ func (r recorder) charge(ctx context.Context, info *callbacks.RunInfo, chunks []
 		if out.Config != nil {
 			c.Model = cmp.Or(out.Config.Model, c.Model)
 		}
-		if out.Message != nil && out.Message.ResponseMeta != nil && out.Message.ResponseMeta.Usage != nil {
-			answer = out.Message
+		// A model that runs its own callbacks may report usage beside its message.
+		if u := out.TokenUsage; u != nil {
+			usage = &schema.TokenUsage{
+				PromptTokens: u.PromptTokens, PromptTokenDetails: schema.PromptTokenDetails(u.PromptTokenDetails),
+				CompletionTokens: u.CompletionTokens, CompletionTokensDetails: schema.CompletionTokensDetails(u.CompletionTokensDetails),
+			}
 		}
+		usage = cmp.Or(usageOf(out.Message), usage)
 	}
-	charge(context.WithoutCancel(ctx), r.fw, c, answer)
+	charge(context.WithoutCancel(ctx), r.fw, c, usage)
 }
