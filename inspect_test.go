@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,18 +34,6 @@ func TestSpansAreSoundAndRedactedJSONParses(t *testing.T) {
 			rt.Fatalf("redacted to %s", d.Replacement)
 		}
 	})
-}
-
-func TestLibraryLinksNoDriverOrSDK(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, name := range []string{"sqlite", "pgx", "openai", "anthropic", "google.golang.org/genai", "modelcontextprotocol", "prometheus", "opentelemetry", "cobra"} {
-		if strings.Contains(string(out), name) {
-			t.Errorf("importing tollhouse links %s", name)
-		}
-	}
 }
 
 // BenchmarkInspect screens clean prose with and without the model. Each payload

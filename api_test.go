@@ -1,0 +1,9 @@
+package tollhouse_test
+
+import (
+	"testing"
+
+	"github.com/tollhouse/tollhouse/internal/apilist"
+)
+
+func TestPublicAPI(t *testing.T) { apilist.Check(t, ".", "api/go.txt") }
