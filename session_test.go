@@ -2,6 +2,7 @@ package tollhouse_test
 
 import (
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"strconv"
 	"testing"
@@ -32,8 +33,8 @@ func TestSessionJSON(t *testing.T) {
 		t.Errorf("got %s", data)
 	}
 	var back tollhouse.Session
-	if err := json.Unmarshal(data, &back); err != nil || !cmp.Equal(back, second.Session) {
-		t.Errorf("round trip: %v, %s", err, cmp.Diff(second.Session, back))
+	if err := json.Unmarshal(data, &back); err != nil || !reflect.DeepEqual(back, second.Session) {
+		t.Errorf("round trip: %v, %+v", err, back)
 	}
 	if first.Session.Counts.ByClass["ingest"] != 0 {
 		t.Error("the caller's session was changed")
@@ -101,4 +102,30 @@ func TestMergeKeepsTheLaterPin(t *testing.T) {
 			t.Errorf("run %d, pin %q", merged.Run, merged.PinnedRequest)
 		}
 	}
+}
+
+// FuzzSessionJSON holds that whatever is read is written back to the same
+// session, and that one block raises its posture.
+func FuzzSessionJSON(f *testing.F) {
+	f.Add(readFile(f, stored+"session.json"))
+	for _, seed := range []string{`null`, `{"posture": "elevated"}`, `{"counts": {"blocks": -1}}`, `{"v": "1", "recent": [{}, {}]}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data string) {
+		var s, again tollhouse.Session
+		if json.Unmarshal([]byte(data), &s) != nil {
+			return
+		}
+		written, err := json.Marshal(s)
+		if err == nil {
+			err = json.Unmarshal(written, &again)
+		}
+		if rewritten, _ := json.Marshal(again); err != nil || string(rewritten) != string(written) || again.Elevated() != s.Elevated() {
+			t.Fatalf("%s came back as %s, %v", written, rewritten, err)
+		}
+		blocked := s.Record("x", tollhouse.Decision{Verdict: tollhouse.Block})
+		if !blocked.Elevated() || !s.Merge(blocked).Elevated() || len(blocked.Recent) > 20 {
+			t.Fatalf("after a block: %+v", blocked)
+		}
+	})
 }
