@@ -3,8 +3,10 @@ package tollhouse
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/tollhouse/tollhouse/internal/action"
 	"github.com/tollhouse/tollhouse/internal/lane"
 )
 
@@ -93,6 +95,28 @@ func (c *Conversation) Reset(ctx context.Context) (Session, error) {
 		return c.fw.stored.update(ctx, c.id, reset)
 	}
 	return c.fw.sessions.update(c.id, reset), nil
+}
+
+// Resume tells action rules that the conversation has earlier messages, all of
+// which were shown to a firewall. If this one no longer knows of them, as
+// after a restart with no ledger, it counts as having read outside content.
+// Call it before screening the next request. A request whose Window holds a
+// reply needs no such call.
+func (c *Conversation) Resume(ctx context.Context) error { return c.note(ctx, action.Following) }
+
+// Taint tells action rules that the conversation holds messages that no
+// firewall saw, such as a history that a client supplied. From then on it
+// counts as having read outside content.
+func (c *Conversation) Taint(ctx context.Context) error { return c.note(ctx, action.Unseen) }
+
+func (c *Conversation) note(ctx context.Context, e action.Event) error {
+	if c.id == "" || len(c.id) > maxID {
+		return fmt.Errorf("the conversation id is empty or longer than %d bytes: use one in between", maxID)
+	}
+	if c.fw.actions.guard != nil {
+		c.fw.actions.note(ctx, c.id, e, "", true)
+	}
+	return nil
 }
 
 // Flush waits for the verdicts that are pending in this conversation. It must

@@ -12,4 +12,13 @@
 //
 // Inside an agent, use [Conversation.Screen]: it keeps the session and does not
 // wait for verdicts in log mode.
+//
+// Any detector can be talked around, so pass each tool call to
+// [Firewall.Authorize] before it runs. [Guard] does both for a tool function.
+//
+// With [Options.Ledger], decisions are recorded, [Firewall.Charge] records what
+// models cost and [Firewall.Reserve] keeps them to a budget.
+//
+// Packages judge, detector and classifier build the optional tiers that
+// [Options] takes: a [JudgeModel], each [Detector] and a [Classifier].
 package tollhouse

@@ -68,11 +68,17 @@ type Message struct {
 
 // A Boundary is the place where text enters, most often a tool.
 type Boundary struct {
-	Name        string `json:"name,omitempty"`
-	Kind        string `json:"kind,omitempty"`
-	Hook        string `json:"hook,omitempty"`
-	Class       Class  `json:"class,omitempty"`
-	Mode        Mode   `json:"mode,omitempty"`
+	// Name is the tool's, by which the policy knows it.
+	Name string `json:"name,omitempty"`
+	// Kind is "request", "tools", "memory" or "inter_agent". The last marks
+	// another agent's words, which confer no trust and count as ingest.
+	Kind string `json:"kind,omitempty"`
+	// Hook, Class and Mode are an adapter's labels. They come back in the
+	// Decision and change nothing.
+	Hook  string `json:"hook,omitempty"`
+	Class Class  `json:"class,omitempty"`
+	Mode  Mode   `json:"mode,omitempty"`
+	// Description is the tool's own, for the judge.
 	Description string `json:"description,omitempty"`
 	// Expects says what the boundary should return. The policy's text is the default.
 	Expects string `json:"expects,omitempty"`

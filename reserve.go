@@ -1,0 +1,79 @@
+package tollhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tollhouse/tollhouse/internal/price"
+	"github.com/tollhouse/tollhouse/ledger"
+)
+
+// An Estimate is the most that a model call may use: CostUSD, or else a model
+// and token counts.
+type Estimate struct {
+	Thread                    string // empty means the context's
+	Provider, Model           string
+	InputTokens, OutputTokens int64
+	CostUSD                   *float64
+}
+
+// A Grant answers a reservation. A refusal is a Grant, never an error.
+type Grant struct {
+	Granted bool `json:"granted"`
+	// ID goes in the call's [Charge], or to the ledger's Release if the call
+	// is not made. It is empty when nothing was reserved.
+	ID string `json:"id"`
+	// Code is "over_budget", "unpriced" or "unavailable" on a refusal. The
+	// first two park the task.
+	Code   string `json:"code,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Reserve holds an estimate against the policy's budget. With no budget it
+// grants at once. It refuses what it cannot count: a model with no price, or
+// any call while the ledger is away. It returns an error only for an invalid
+// estimate.
+func (f *Firewall) Reserve(ctx context.Context, e Estimate) (Grant, error) {
+	if min(e.InputTokens, e.OutputTokens) < 0 || max(e.InputTokens, e.OutputTokens) > price.MaxCount {
+		return Grant{}, errors.New("a token count is out of range: give a whole number from 0 to 10^12")
+	}
+	h := f.hostOf(ctx)
+	budget, l := f.policy.Budget.within(h.policy.Budget), h.opts.Ledger
+	if !budget.capped() && e.CostUSD == nil {
+		return Grant{Granted: true}, nil
+	}
+	nano, _, err := f.cost(ctx, e.CostUSD, e.Provider, e.Model, price.Usage{price.Input: max(e.InputTokens, 1), price.Output: e.OutputTokens})
+	if err != nil || !budget.capped() {
+		return Grant{Granted: err == nil}, err
+	}
+	if l == nil {
+		return Grant{Code: "unavailable", Reason: "the policy has a budget but there is no ledger to keep it in: give the firewall a ledger"}, nil
+	}
+	r := ledger.Reservation{TaskCap: capNano(budget.TaskUSD), DayCap: capNano(budget.DayUSD)}
+	r.ThreadID, _ = currentVisit(ctx, e.Thread, "")
+	if nano != nil {
+		r.NanoUSD = *nano
+	} else if !budget.AllowUnpriced {
+		reason := fmt.Sprintf("the budget cannot count the model %.100q, which has no known price: add it to prices.models, or set budget.allow_unpriced", e.Model)
+		l.CloseTask(ctx, ledger.End{ThreadID: r.ThreadID, Status: ledger.Parked, Note: reason})
+		return Grant{Code: "unpriced", Reason: reason}, nil
+	}
+	switch id, err := l.Reserve(ctx, r); {
+	case err == nil:
+		return Grant{Granted: true, ID: id}, nil
+	case errors.Is(err, ledger.ErrOverBudget):
+		return Grant{Code: "over_budget", Reason: err.Error()}, nil
+	default:
+		return Grant{Code: "unavailable", Reason: err.Error()}, nil
+	}
+}
+
+// capNano never gives 0 for a cap that is set, since the ledger reads 0 as none.
+func capNano(usd *float64) int64 {
+	if usd == nil {
+		return 0
+	}
+	nano, _ := price.Nano(*usd) // The policy was checked.
+	return max(nano, 1)
+}
