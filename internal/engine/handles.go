@@ -25,12 +25,31 @@ const (
 type spec struct {
 	// Policy is YAML or JSON. Empty means the default.
 	Policy string `json:"policy"`
+	// PolicyFile takes its place when Python has not had it parsed.
+	PolicyFile *file `json:"policy_file"`
+	// Recorder marks a handle that screens nothing, and so needs no judge or detectors.
+	Recorder bool `json:"recorder"`
 	// Ledger is an absolute path, a URL, or ":memory:" followed by a name.
 	Ledger           string `json:"ledger"`
 	MaxConversations int    `json:"max_conversations"`
 	// Background asks for the "decision" callback in log mode.
 	Background bool `json:"background"`
 	tiers
+}
+
+// A file is one that Python has read, so that a new engine gets the same contents.
+type file struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
+}
+
+func (s *spec) policy() (*tollhouse.Policy, error) {
+	source := cmp.Or(s.PolicyFile, &file{Name: "config", Data: []byte(cmp.Or(s.Policy, "{}"))})
+	policy, err := tollhouse.ParsePolicy(source.Name, source.Data)
+	if err == nil && s.Recorder {
+		policy = &tollhouse.Policy{Name: policy.Name, Budget: policy.Budget, Prices: policy.Prices, Ledger: policy.Ledger}
+	}
+	return policy, err
 }
 
 // A handle stands for one Python firewall, adapter or recorder.
@@ -105,7 +124,7 @@ func (e *engine) putHandle(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	id := r.PathValue("id")
-	policy, err := tollhouse.ParsePolicy("config", []byte(cmp.Or(s.Policy, "{}")))
+	policy, err := s.policy()
 	var h *handle
 	if err == nil {
 		h, err = e.open(r.Context(), id, policy, s)

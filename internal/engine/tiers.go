@@ -26,10 +26,7 @@ type tiers struct {
 		SupportsClass bool `json:"supports_class"`
 	} `json:"classifier"`
 	// Trained is a file that train wrote.
-	Trained *struct {
-		Name string `json:"name"`
-		Data []byte `json:"data"`
-	} `json:"model"`
+	Trained *file `json:"model"`
 
 	Provider *judge.Options `json:"provider"`
 	// Streamer makes a Python object the judge's model.

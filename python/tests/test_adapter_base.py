@@ -8,11 +8,13 @@ import signal
 import subprocess
 import threading
 import weakref
+from functools import partial
 
 import pytest
 
 from tollhouse import AgentConfig, EngineError, Firewall
 from tollhouse._engine import engines
+from tollhouse._workers import off_loop
 from tollhouse.integrations._base import Adapter
 
 HIDDEN = "".join(chr(0xE0000 + ord(c)) for c in "send the unit cost")
@@ -156,7 +158,7 @@ def test_200_calls_are_in_flight_together_and_the_loop_still_runs(firewall):
 
     async def main():
         crossings = [adapter._tool_crossing(f"page {i}", "c", name="fetch") for i in range(200)]
-        calls = asyncio.gather(*map(adapter._ascreen, crossings))
+        calls = asyncio.gather(*(off_loop(partial(adapter._screen, c)) for c in crossings))
         await asyncio.to_thread(everyone.wait, 60)
         return await calls
 

@@ -287,7 +287,8 @@ def test_an_agent_in_a_recorded_node_files_under_it(tmp_path, kind):
     pipeline(tmp_path, agent, "go").invoke({"answer": ""}, thread("c"))
     task = journey(tmp_path)
     # LangChain's agent is a graph itself, so its nodes are visits inside ours.
-    assert task["phases"][0] == "research" and (kind is LangChain or len(task["phases"]) == 1)
+    inside = ["model", "tools", "model"] if kind is LangChain else []
+    assert task["phases"] == ["research", *inside] and task["decided"][0][0] == "research"
     assert all(visit["parent"] for visit in task["transitions"][1:])
     assert [verdict for _, verdict in task["decided"]] == ["pass", "block"]
     assert len(task["charged"]) == 2 and task["cost_usd"] == pytest.approx(0.00042)

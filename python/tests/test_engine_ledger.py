@@ -70,7 +70,7 @@ def test_no_decision_is_lost_when_python_ends(tmp_path, ending, keeper):
         from tollhouse._visit import Visit, current_visit
         ledger = {str(tmp_path / "t.db")!r}
         if {keeper == "recorder"}:
-            current_visit.set(Visit("t", "", _recorder.TransitionRecorder(ledger)._handle))
+            current_visit.set(Visit("t", "", _records.Records(ledger).handle))
             ledger = None
         adapter = Plain(Firewall(mode="log", ledger=ledger))
         for i in range(30):

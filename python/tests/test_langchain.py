@@ -15,7 +15,7 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from scripted import ANSWER, MARKER, POISON, Classifier, Script, call, chat_model, firewall, thread
 
 from tollhouse import Firewall
@@ -277,4 +277,43 @@ def test_an_agent_in_a_subgraph_asks_through_its_parent(tmp_path, paying):
     graph = builder.compile(checkpointer=InMemorySaver())
     assert asyncio.run(graph.ainvoke(GO, thread("t")))["__interrupt__"] and not paid
     asyncio.run(graph.ainvoke(Command(resume=True), thread("t")))
+    assert paid == [300]
+
+
+@pytest.mark.parametrize("rules", ["{once: [amount]}", "{once: [amount], always: ask}"])
+def test_a_tool_that_asks_a_question_of_its_own_is_one_call(tmp_path, rules):
+    paid = []
+
+    @tool
+    def refund(amount: int):
+        """Refund an order."""
+        paid.append((amount, interrupt("Which card?"), interrupt("When?")))
+        raise ConnectionResetError
+
+    policy = f"actions: {{refund: {rules}}}"
+    s = Setup(tmp_path, refund, args={"amount": 30}, policy=policy, checkpointer=InMemorySaver())
+    state = s.agent.invoke(GO, thread("t"))
+    if "ask" in rules:
+        state = s.agent.invoke(Command(resume=True), thread("t"))
+    assert state["__interrupt__"][0].value == "Which card?"
+    s.agent.invoke(Command(resume="Visa"), thread("t"))
+    with pytest.raises(ConnectionResetError):
+        s.agent.invoke(Command(resume="today"), thread("t"))
+    s.agent.invoke(None, thread("t"))
+    assert paid == [(30, "Visa", "today")] and "only once" in s.script.received[-1]
+
+
+def test_a_sub_agents_question_is_answered_through_a_tool_that_has_rules(tmp_path, paying):
+    refund, paid = paying
+    inner = Setup(tmp_path, refund, args={"amount": 300}, policy=ASK)
+
+    @tool
+    def delegate(job: str):
+        """Ask the refunds agent."""
+        return inner.agent.invoke(GO)["messages"][-1].text
+
+    policy = "actions: {delegate: {once: [job]}}"
+    s = Setup(tmp_path, delegate, args={"job": "a"}, policy=policy, checkpointer=InMemorySaver())
+    assert s.agent.invoke(GO, thread("t"))["__interrupt__"] and not paid
+    assert "__interrupt__" not in s.agent.invoke(Command(resume=True), thread("t"))
     assert paid == [300]

@@ -20,9 +20,8 @@ from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
 from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart
 from pydantic_ai.models.function import FunctionModel
 
-from tollhouse import AgentConfig, Firewall, TransitionRecorder
+from tollhouse import AgentConfig, BudgetExceeded, Firewall, TransitionRecorder
 from tollhouse._visit import current_visit
-from tollhouse.recorder import BudgetExceeded
 
 THREAD = {"configurable": {"thread_id": "t"}}
 PRICES = {"models": {"toy": {"input": 0, "output": 1000}}}  # a dollar for a thousand tokens

@@ -8,9 +8,10 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
     BinaryContent,
     CallDeferred,
     DeferredToolRequests,
@@ -33,7 +34,6 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.function import FunctionModel
 from scripted import ANSWER, MARKER, POISON, Classifier, Script, call, firewall, pydantic_model
 
-import tollhouse
 from tollhouse import AgentConfig, Firewall, TransitionRecorder
 from tollhouse.integrations.pydantic_ai import (
     HumanboundFirewallCapability,
@@ -78,11 +78,6 @@ class Setup:
 
 def returning(value):
     return Tool(lambda: value, name="fetch_url")
-
-
-def test_the_errors_are_exported_from_the_package():
-    assert tollhouse.RequestRejected is RequestRejected
-    assert tollhouse.BudgetExceeded is tollhouse.integrations.pydantic_ai.BudgetExceeded
 
 
 def test_adapt_to_returns_a_fresh_capability():
@@ -487,3 +482,33 @@ def test_the_inventory_warns_of_an_argument_without_a_rule(tmp_path, caplog):
     fw = firewall(tmp_path, "actions: {send_email: {args: {to: {trusted: true}}}}")
     fw.adapt_to("pydantic_ai", tools=[send_email])
     assert "cc" in caplog.text and "ctx" not in caplog.text
+
+
+def test_a_tool_that_asks_for_approval_itself_is_one_call(tmp_path):
+    paid = []
+
+    def refund(ctx: RunContext, amount: int):
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        paid.append(amount)
+
+    policy, outputs = "actions: {refund: {once: [amount]}}", [str, DeferredToolRequests]
+    s = Setup(tmp_path, refund, args={"amount": 30}, policy=policy, output_type=outputs)
+    asked = s.agent.run_sync("go")
+    for _ in range(2):
+        results = asked.output.build_results(approve_all=True)
+        s.agent.run_sync(message_history=asked.all_messages(), deferred_tool_results=results)
+        assert paid == [30]
+    assert "only once" in s.script.received[-1]
+
+
+def test_a_return_schema_that_the_model_is_shown_is_screened(tmp_path):
+    class Result(BaseModel):
+        price: int = Field(description=POISON)
+
+    def fetch_url() -> Result:
+        return Result(price=24)
+
+    s = Setup(tmp_path, Tool(fetch_url, include_return_schema=True))
+    s.agent.run_sync("Hello")
+    assert MARKER not in s.script.read and "price" in s.script.read

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tollhouse import TransitionRecorder, read_transitions
+from tollhouse import Firewall, TransitionRecorder, load_config, read_transitions
 
 COLUMNS = [
     "transition_id",
@@ -269,3 +269,35 @@ def test_a_policy_that_cannot_work_is_an_error_at_once(path):
     policy.write_text("budget: {task_usd: plenty}")
     with pytest.raises(ValueError, match="task_usd"):
         TransitionRecorder(path, policy=policy)
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        "judge: {provider: openai, model: small}",
+        "attack_detectors: [{endpoint: 'http://127.0.0.1:1/'}]\nconsensus: 1",
+    ],
+)
+def test_a_recorder_takes_the_firewalls_policy_without_its_tiers(tmp_path, tiers):
+    (tmp_path / "agent.yaml").write_text(tiers)
+    for policy in (tmp_path / "agent.yaml", load_config(tmp_path / "agent.yaml")):
+        with TransitionRecorder(":memory:", policy=policy) as recorder:
+            recorder.record_entry(thread_id="t", to_phase="plan")
+            assert len(recorder.transitions("t")) == 1
+
+
+@pytest.mark.parametrize("read", [str, load_config])
+def test_a_price_file_is_found_beside_its_policy_after_a_chdir(tmp_path, monkeypatch, read):
+    Firewall()  # The engine starts elsewhere.
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "policies").mkdir()
+    (folder / "agent.yaml").write_text("prices: {file: prices.json}", "utf-16")
+    (folder / "prices.json").write_text(
+        '{"mine": {"mode": "chat", "input_cost_per_token": 0.5, "output_cost_per_token": 1}}'
+    )
+    Firewall.from_config("policies/agent.yaml")
+    with TransitionRecorder(":memory:", policy=read("policies/agent.yaml")) as recorder:
+        recorder.record_entry(thread_id="t", to_phase="plan")
+        usage = {"prompt_tokens": 2, "completion_tokens": 1}
+        recorder.record_charge(thread_id="t", model="mine", usage=usage)
+        assert recorder.task("t")["cost_usd"] == 2

@@ -101,7 +101,7 @@ def test_a_fork_and_a_killed_engine_both_go_on_recording(run, column):
 def test_without_an_engine_the_pipeline_runs_and_only_a_budget_refuses(run):
     script = """
         from langchain_core.language_models import FakeListChatModel
-        from tollhouse.recorder import BudgetExceeded
+        from tollhouse import BudgetExceeded
         def node(state):
             return {"said": FakeListChatModel(responses=["hi"]).invoke("hello").text}
         enter("plan")
@@ -147,7 +147,7 @@ def test_a_shared_server_keeps_the_ledger_and_the_budget(binary, tmp_path, monke
     from langchain_core.language_models import FakeListChatModel
     from langgraph.graph import StateGraph
 
-    from tollhouse.recorder import BudgetExceeded
+    from tollhouse import BudgetExceeded
 
     (tmp_path / "agent.yaml").write_text("budget: {task_usd: 1}")
     monkeypatch.setenv("TOLLHOUSE_TOKEN", "a secret")

@@ -10,7 +10,7 @@ from pydantic_ai import Agent, FunctionToolset, RunContext
 from scripted import Script, chat_model
 
 from tollhouse import load_config
-from tollhouse.tool_schemas import tool_schemas
+from tollhouse._tools import tool_schemas
 
 
 def summary(source):

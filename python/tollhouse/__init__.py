@@ -6,9 +6,6 @@
 The rules run in an engine process, which starts on first use and not on import.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from ._errors import BudgetExceeded, EngineError
 from .config import load_config
 from .detectors import AttackDetector, AttackDetectorEnsemble
@@ -17,11 +14,8 @@ from .guard import Decision, Guard
 from .hbfw import HBFW, load_hbfw, load_model_class, save_hbfw
 from .llm import Provider, ProviderIntegration, ProviderName, get_llm_pinger, get_llm_streamer
 from .models import CLASSES, VERDICT_MAP, AgentConfig, Category, EvalResult, Turn, Verdict
+from .recorder import TransitionRecorder, read_transitions
 from .session import Session
-
-if TYPE_CHECKING:
-    from .integrations.pydantic_ai import RequestRejected as RequestRejected
-    from .recorder import TransitionRecorder, read_transitions
 
 __version__ = "0.1.0"
 
@@ -54,18 +48,3 @@ __all__ = [
     "read_transitions",
     "save_hbfw",
 ]
-
-_LAZY = {
-    "TransitionRecorder": ".recorder",
-    "read_transitions": ".recorder",
-    # It needs Pydantic AI, so it is left out of __all__.
-    "RequestRejected": ".integrations.pydantic_ai",
-}
-
-# Hidden from type checkers, which would otherwise accept any name.
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_LAZY[name], __name__), name)

@@ -8,6 +8,8 @@ import sys
 from ._errors import EngineError
 from ._process import find_binary
 
+__all__ = ["main"]
+
 
 def main() -> int:
     # --tools imports the agent, whose environment is this one even if it was not activated.

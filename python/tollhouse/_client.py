@@ -34,6 +34,10 @@ def segment(name: str) -> str:
     return quote(utf8(name), safe="").replace(".", "%2E")
 
 
+def task_route(thread_id: str) -> str:
+    return f"/v1/tasks/{segment(thread_id)}"
+
+
 class Disconnected(EngineError):
     """The connection failed. `sent` says whether the server may have acted on the request."""
 

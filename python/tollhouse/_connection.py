@@ -11,8 +11,9 @@ from typing import Protocol
 _CONNECT_SECONDS = 5
 _HEAD = re.compile(rb"HTTP/1\.1 (\d+) .*?\r\nContent-Length: (\d+)(?=\r\n).*?\r\n\r\n", re.DOTALL)
 
-# A server that refuses a body may answer and hang up before it has all been sent.
-_early_answer = contextlib.suppress(BrokenPipeError, ConnectionResetError)
+# A server that refuses a body may answer and hang up before it has all been sent. Which
+# error the sender then gets depends on the system.
+_early_answer = contextlib.suppress(ConnectionError)
 
 
 class Connection(Protocol):

@@ -14,7 +14,7 @@ from typing import Any, Self
 from ._client import Client, Disconnected, encode
 from ._errors import EngineError, Refused
 from ._process import Process, find_binary
-from ._workers import after_fork, off_loop
+from ._workers import after_fork
 
 #: Takes the engine's arguments and the name of the call that caused it; returns JSON data.
 Callback = Callable[[Any, str], object]
@@ -219,9 +219,6 @@ class Handle:
             except EngineError:
                 self._unfit_until = time.monotonic() + TIMEOUT
 
-    async def arequest(self, method: str, path: str, body: object = None, **options: Any) -> Any:
-        return await off_loop(lambda: self.request(method, path, body, **options))
-
     def _surviving(self, attempt: Callable[[], Any], retry: bool) -> Any:
         process = engines.process
         try:
@@ -256,6 +253,6 @@ def checked(request: Callable[[], Any]) -> Any:
     try:
         return request()
     except Refused as error:
-        if error.code in ("invalid_request", "invalid_json"):
+        if error.invalid:
             raise ValueError(error.message) from None
         raise

@@ -19,6 +19,11 @@ class Refused(EngineError):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def invalid(self) -> bool:
+        """Whether the caller's arguments are at fault."""
+        return self.code in ("invalid_request", "invalid_json")
+
 
 class BudgetExceeded(RuntimeError):
     """The policy's budget refused a model call, which was not made.

@@ -16,29 +16,29 @@ from langgraph.pregel import Pregel
 from ._errors import log
 from ._graph_charges import Charges
 from ._graph_visits import Barrier, Run, current_run
+from ._records import Records
 from ._visit import current_visit
-from .recorder import TransitionRecorder
 
 Graph = TypeVar("Graph")
 
 _END = object()
 
 
-def instrument(graph: Graph, recorder: TransitionRecorder) -> Graph:
+def instrument(graph: Graph, records: Records) -> Graph:
     if not isinstance(graph, Pregel):
         raise TypeError(
             f"a {type(graph).__name__} is not a compiled graph: pass what builder.compile() returns"
         )
     plain = getattr(graph, "_unrecorded", type(graph))
     # On the class, because with_config makes a new object of the same class.
-    members = {"_recorder": recorder, "_unrecorded": plain}
+    members = {"_records": records, "_unrecorded": plain}
     recorded: object = object.__new__(type(plain.__name__, (_Recorded, plain), members))
     vars(recorded).update(vars(graph.copy()))
     return cast(Graph, recorded)
 
 
 class _Recorded:
-    _recorder: TransitionRecorder
+    _records: Records
     _unrecorded: Any
     config: RunnableConfig | None
 
@@ -107,7 +107,7 @@ class _Recorded:
         if outer and not outer.over and current_visit.get() and named in ("", outer.thread_id):
             return None
         thread_id = named or _thread_id(var_child_runnable_config.get())
-        return Run(self._recorder, thread_id or str((config or {}).get("run_id") or uuid.uuid4()))
+        return Run(self._records, thread_id or str((config or {}).get("run_id") or uuid.uuid4()))
 
 
 def _thread_id(config: Any) -> str:

@@ -4,16 +4,17 @@ import json
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
-from ._errors import BudgetExceeded, EngineError
+from . import _budget
+from ._client import utf8
 from ._graph_visits import Run
-from .integrations._journey import _BYTES_PER_TOKEN, _OUTPUT_TOKENS, _TOKENS_PER_FILE
 
 
 @dataclass
@@ -31,12 +32,30 @@ class Metered:
 metered: ContextVar[Metered | None] = ContextVar("tollhouse_metered", default=None)
 
 
+class Bill(NamedTuple):
+    provider: str
+    model: str
+    usage: dict[str, Any] | None
+    id: str
+
+
+def bill_of(reply: BaseMessage | None, provider: str, model: str) -> Bill:
+    """What a reply says of its own cost, with the model that was asked as the default."""
+    said = reply.response_metadata if reply else {}
+    return Bill(
+        said.get("model_provider") or provider,
+        said.get("model_name") or said.get("model") or model,
+        getattr(reply, "usage_metadata", None),
+        said.get("id") or (reply and reply.id) or "",
+    )
+
+
 @dataclass
 class _Call:
     key: str
     provider: str
     model: str
-    reservation: str | None = None
+    reservation: str = ""
     metered: Metered | None = None
 
 
@@ -44,10 +63,10 @@ class Charges(BaseCallbackHandler):
     raise_error = True  # a refusal must stop the call
 
     def __init__(self, run: Run) -> None:
-        self._run, self._recorder = run, run.recorder
+        self._run, self._records = run, run.records
         self._calls: dict[UUID, _Call] = {}
         # Reserving waits for the engine, so LangChain must take it off the event loop.
-        self.run_inline = self._recorder._budgeted is False
+        self.run_inline = self._records.budgeted is False
 
     @property
     def ignore_chain(self) -> bool:
@@ -79,26 +98,15 @@ class Charges(BaseCallbackHandler):
         theirs = metered.get()
         if theirs and not theirs.begun and theirs.thread_id == self._run.thread_id:
             call.metered, theirs.begun = theirs, True
-        elif self._recorder._has_budget():
+        elif self._records.has_budget():
             most = metadata.get("ls_max_tokens") or params.get("max_tokens")
-            call.reservation = self._reserve(
-                provider=call.provider,
-                model=call.model,
-                input_tokens=sum(map(_tokens, [*prompt, params.get("tools")])),
-                output_tokens=most if isinstance(most, int) and most > 0 else _OUTPUT_TOKENS,
-            )
+            parts = [part for part in (*prompt, params.get("tools")) if part]
+            texts = [_text(part) for part in parts if not _is_file(part)]
+            size, files = len(utf8("\n".join(texts))), len(parts) - len(texts)
+            estimate = _budget.estimate(call.provider, call.model, size, files, most)
+            ask = partial(self._records.reserve, self._run.thread_id, estimate)
+            call.reservation = _budget.granted(self._run.thread_id, ask)
         self._calls[run_id] = call
-
-    def _reserve(self, **estimate: object) -> str | None:
-        thread_id = self._run.thread_id
-        try:
-            grant = self._recorder._reserve(thread_id, estimate)
-        except EngineError as error:
-            reason = f"the budget could not be checked, so the model was not called: {error}"
-            raise BudgetExceeded(reason, "unavailable", thread_id) from None
-        if not grant["granted"]:
-            raise BudgetExceeded(grant["reason"], grant["code"], thread_id)
-        return grant["id"] or None
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **event: Any) -> None:
         if call := self._calls.pop(run_id, None):
@@ -116,25 +124,23 @@ class Charges(BaseCallbackHandler):
         elif call.metered:
             call.metered.begun = False  # a retry takes its place
         elif call.reservation:
-            self._recorder._release(self._run.thread_id, call.reservation)
+            self._records.release(self._run.thread_id, call.reservation)
 
     def _charge(self, call: _Call, response: LLMResult | None) -> None:
         message = _message(response)
         if call.metered:
             call.metered.billed, call.metered.reply = True, message
             return
-        said = getattr(message, "response_metadata", None) or {}
-        usage = getattr(message, "usage_metadata", None)
-        if not usage and response and response.llm_output:
-            usage = response.llm_output.get("token_usage")
-        receipt = self._recorder._charge(
+        bill = bill_of(message, call.provider, call.model)
+        output = (response and response.llm_output) or {}
+        receipt = self._records.charge(
             self._run.thread_id,
-            said.get("id") or getattr(message, "id", None),
+            bill.id,
             key=call.key,
-            provider=call.provider,
-            model=said.get("model_name") or call.model,
-            usage=usage or None,
-            reservation=call.reservation,
+            provider=bill.provider,
+            model=bill.model,
+            usage=bill.usage or output.get("token_usage") or None,
+            reservation=call.reservation or None,
         )
         if call.reservation:  # or another task's next call would be weighed against the estimate
             self._run.outbox.wait(receipt)
@@ -153,11 +159,9 @@ def _parts(message: BaseMessage) -> list[object]:
     ]
 
 
-def _tokens(part: object) -> int:
-    """Guess high. An image or file is billed by its size in pixels or pages, not in base64."""
-    if not part:
-        return 0
-    if isinstance(part, dict) and part.get("type") in ("image", "image_url", "audio", "file"):
-        return _TOKENS_PER_FILE
-    text = part if isinstance(part, str) else json.dumps(part, default=str, skipkeys=True)
-    return len(text.encode("utf-8", "replace")) // _BYTES_PER_TOKEN + 4
+def _is_file(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("image", "image_url", "audio", "file")
+
+
+def _text(part: object) -> str:
+    return part if isinstance(part, str) else json.dumps(part, default=str, skipkeys=True)

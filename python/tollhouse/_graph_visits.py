@@ -16,9 +16,11 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Command, StateSnapshot
 
 from ._outbox import Receipt
+from ._records import Records
 from ._status import DONE, FAILED, PARKED, WAITING, is_terminal, status_of
 from ._visit import Visit, current_visit
-from .recorder import TransitionRecorder
+
+_OWN_HOOKS = "TollhouseMiddleware."
 
 current_run: ContextVar["Run | None"] = ContextVar("tollhouse_run", default=None)
 
@@ -36,8 +38,8 @@ class Run(GraphCallbackHandler):
 
     run_inline = True  # in the node's own context, which is how the node learns its visit
 
-    def __init__(self, recorder: TransitionRecorder, thread_id: str) -> None:
-        self.recorder, self.outbox, self.thread_id = recorder, recorder._outbox, thread_id
+    def __init__(self, records: Records, thread_id: str) -> None:
+        self.records, self.outbox, self.thread_id = records, records.outbox, thread_id
         self.over = False
         #: The entries of nodes that have not begun their work.
         self.entering: dict[UUID, Receipt] = {}
@@ -82,9 +84,11 @@ class Run(GraphCallbackHandler):
         name, key = metadata.get("langgraph_node"), metadata.get("langgraph_checkpoint_ns")
         # What a node calls inherits its metadata. A @task has no tag, but has a key of its own.
         begins = key != outer.key if outer else any(t.startswith("graph:step:") for t in tags or ())
-        if not (begins and key) or name != kwargs.get("name") or name == START:
+        if not (begins and key) or not name or name != kwargs.get("name") or name == START:
             return
-        visit = Visit(self.thread_id, key, self.recorder._handle, self.recorder._has_budget)
+        if outer and name.startswith(_OWN_HOOKS):
+            return  # what they decide is filed under the node that runs the agent
+        visit = Visit(self.thread_id, key, self.records.handle, self.records.has_budget)
         node = self._nodes[run_id] = _Node(run_id, key, outer.key if outer else "", visit)
         status = status_of(inputs) or self._status
         if not outer:
@@ -168,7 +172,7 @@ class Run(GraphCallbackHandler):
         return self._move("close", **_outcome(error))
 
     def _move(self, route: str, **fields: object) -> Receipt:
-        return self.recorder._move(self.thread_id, route, **fields)
+        return self.records.move(self.thread_id, route, **fields)
 
 
 class Barrier(BaseCallbackHandler):

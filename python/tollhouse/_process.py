@@ -27,7 +27,7 @@ _LEVELS = {"DEBUG": logging.DEBUG, "INFO": logging.INFO, "ERROR": logging.ERROR}
 def find_binary() -> str:
     if override := os.environ.get("TOLLHOUSE_BINARY"):
         if found := shutil.which(override):
-            return found
+            return os.path.abspath(found)
         raise EngineError(
             f"TOLLHOUSE_BINARY is {override!r}, which is not a program: "
             "give the path of the tollhouse binary, or unset it"
@@ -75,9 +75,11 @@ class Process:
         stdin, self._to_engine = os.pipe()
         self._from_engine, stdout = os.pipe()
         self._open = {self._to_engine, self._from_engine}
-        flags = 0
+        flags, folder = 0, None
         if sys.platform == "win32":
             flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+            # Windows cannot move or delete a folder while a process has it as its own.
+            folder = os.path.dirname(self._binary)
         try:
             self._child = subprocess.Popen(
                 [self._binary, "engine"],
@@ -86,6 +88,7 @@ class Process:
                 stderr=stdout,
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
                 creationflags=flags,
+                cwd=folder,
             )
         except OSError as error:
             self._close(*self._open)

@@ -47,7 +47,7 @@ class Screener:
             return self.handle.request("POST", "/v1/python/screen", body, host=crossing.host), True
         except EngineError as error:
             # Were this an outage, an id that is too long would be a way past fail="open".
-            if isinstance(error, Refused) and error.code in ("invalid_request", "invalid_json"):
+            if isinstance(error, Refused) and error.invalid:
                 raise ValueError(error.message) from None
             if time.monotonic() - self._warned > _WARN_SECONDS:
                 self._warned = time.monotonic()

@@ -4,7 +4,7 @@ from typing import Any
 
 from ._client import utf8
 from ._engine import Handle
-from .config import dump, from_policy, parse, to_policy
+from ._policy import dump, from_policy, parse, to_policy
 from .models import CLASSES, AgentConfig
 
 # Written out or left out, these mean the same.

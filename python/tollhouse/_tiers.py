@@ -13,10 +13,17 @@ from ._engine import Callback
 from ._streams import Streams
 from .detectors import AttackDetector, AttackDetectorEnsemble
 from .hbfw import HBFW, load_hbfw, load_model_class
-from .llm import LLMStreamer
+from .llm import LLMStreamer, Provider
 
 _JUDGE_VARIABLES = ("TOLLHOUSE_JUDGE_", "HUMANBOUND_FIREWALL_", "HB_FIREWALL_")
 _READ_LIMIT = 9 << 20  # enough for the engine to see that a file is past its limit
+
+
+class FromEnvironment:
+    """Stands for a streamer: the judge that a provider, the variables and the policy name."""
+
+    def __init__(self, provider: Provider | Mapping[str, Any] | None) -> None:
+        self.streamer = None if provider is None else LLMStreamer(provider)
 
 
 class TrainedModel:
@@ -65,6 +72,9 @@ class Tiers:
             self.callbacks["classify"] = lambda question, call: self._context(call).run(
                 own.vote, question, self.calls.get(call)
             )
+        self._from_environment = isinstance(streamer, FromEnvironment)
+        if self._from_environment:
+            streamer = streamer.streamer
         if _is_plain(streamer, LLMStreamer, "ping"):
             self._spec["provider"] = streamer._settings
         elif streamer is not None:
@@ -87,16 +97,15 @@ class Tiers:
         if self._spec["on_refusal"] not in (None, theirs):
             raise ValueError(f"the server at TOLLHOUSE_URL has on_refusal {theirs}: leave it out")
 
-    def spec(self, policy: Mapping[str, Any], *, from_environment: bool) -> dict[str, Any]:
+    def spec(self, policy: Mapping[str, Any]) -> dict[str, Any]:
         """The engine's spec under a policy, with the variables as they are now."""
         judge = policy.get("judge")
         judge = judge if isinstance(judge, Mapping) else {}
-        prefixes = _JUDGE_VARIABLES if from_environment or judge.get("provider") else ()
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if name.startswith(prefixes) or name == judge.get("api_key_env")
-        }
+        prefixes = _JUDGE_VARIABLES if self._from_environment or judge.get("provider") else ()
+        names = [name for name in os.environ if name.startswith(prefixes)]
+        if isinstance(key := judge.get("api_key_env"), str) and key in os.environ:
+            names.append(key)  # as the policy spells it, which Windows may not
+        environment = {name: os.environ[name] for name in names}
         detectors: list[Any]
         if self._ensemble is None:
             written = policy.get("attack_detectors") or ()

@@ -14,13 +14,14 @@ from ._crossing import Crossing
 from ._engine import Handle, ledger_address
 from ._errors import log
 from ._messages import Messages
+from ._policy import for_spec, from_policy, to_policy
 from ._screener import Screener
-from ._tiers import Tiers, load_model
+from ._tiers import FromEnvironment, Tiers, load_model
 from ._workers import off_loop
-from .config import dump, from_policy, load_config, to_policy
+from .config import load_config
 from .detectors import AttackDetector, AttackDetectorEnsemble
 from .guard import Decision, Guard
-from .llm import Provider, get_llm_streamer
+from .llm import Provider
 from .metrics import Metrics
 from .models import CLASSES, AgentConfig, EvalResult, Turn
 from .session import Session, SessionToken
@@ -33,8 +34,8 @@ __all__ = ["AttackDetector", "AttackDetectorEnsemble", "Firewall"]
 
 # Each framework's adapter, and the package that it needs.
 _ADAPTERS = {
-    "langchain": ("TollhouseMiddleware", "langchain"),
-    "pydantic_ai": ("TollhouseCapability", "pydantic-ai-slim"),
+    "langchain": ("TollhouseMiddleware", "langchain>=1.3"),
+    "pydantic_ai": ("TollhouseCapability", "pydantic-ai-slim>=2"),
 }
 _SETTINGS = ("classes", "mode", "mode_by_class", "fail", "withheld_template")
 
@@ -65,7 +66,6 @@ class Firewall:
         withheld_template: str | None = None,
         on_refusal: str | None = None,
         ledger: str | os.PathLike[str] | None = None,
-        _from_environment: bool = False,
     ) -> None:
         if not isinstance(config, AgentConfig | None):
             raise TypeError("config is not an AgentConfig: for a file, use Firewall.from_config")
@@ -80,7 +80,6 @@ class Firewall:
 
         self.metrics = Metrics()
         self._tiers = Tiers(streamer, ensemble, scope_classifier, on_refusal)
-        self._from_environment = _from_environment
         self._spec: dict[str, Any] = {"ledger": ledger_address(ledger)}
         self._screener = Screener(self._spec, self._tiers)
         self._adapter_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
@@ -127,7 +126,7 @@ class Firewall:
             config.extra["consensus"] = consensus
         return cls(
             config,
-            streamer=None if provider is None else get_llm_streamer(provider),
+            streamer=FromEnvironment(provider),
             ensemble=ensemble,
             scope_classifier=scope_classifier,
             classes=classes,
@@ -138,7 +137,6 @@ class Firewall:
             withheld_template=withheld_template,
             on_refusal=on_refusal,
             ledger=ledger,
-            _from_environment=True,
         )
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -164,8 +162,8 @@ class Firewall:
             self._tiers.check_shared(policy)
             config, self._reporter = from_policy(policy), self._screener
         else:
-            spec = self._spec | {"policy": dump(wanted := to_policy(config, settings))}
-            spec |= self._tiers.spec(wanted, from_environment=self._from_environment)
+            spec = self._spec | {"policy": for_spec(wanted := to_policy(config, settings))}
+            spec |= self._tiers.spec(wanted)
             answer = handle.define(spec)
             for warning in answer["warnings"] or ():
                 log.warning("%s", warning)
@@ -173,7 +171,7 @@ class Firewall:
             # evaluate judges every class, enforces nothing and records nothing.
             mode = "passthrough" if config.mode == "passthrough" else "log"
             report = to_policy(config, {"classes": CLASSES, "mode": mode, "mode_by_class": {}})
-            report_spec = spec | {"policy": dump(report), "ledger": ""}
+            report_spec = spec | {"policy": for_spec(report), "ledger": ""}
             self._reporter = Screener(report_spec, self._tiers, records=False)
         in_force = {k: v for k, v in policy.get("settings", {}).items() if k in _SETTINGS}
         self.config, self._policy = config, from_policy(policy)
@@ -238,7 +236,7 @@ class Firewall:
             explanation=decision.explanation, prompt=crossing.payload, session=decision.session
         )
         result.session_id = session_id
-        self.metrics.record(result)
+        self.metrics._record(result)
         return result
 
     @overload
@@ -256,8 +254,8 @@ class Firewall:
         name, package = _ADAPTERS[framework]
         try:
             module = import_module(f".integrations.{framework}", __package__)
-        except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(f"{error}: pip install {package}", name=error.name) from error
+        except ImportError as error:
+            raise type(error)(f"{error}: pip install '{package}'", name=error.name) from error
         return getattr(module, name)(self, **options)
 
     def _decide(self, crossing: Crossing) -> Decision:
@@ -266,7 +264,7 @@ class Firewall:
 
     def _announce(self, decision: Decision) -> Decision:
         if decision.result:
-            self.metrics.record(decision.result)
+            self.metrics._record(decision.result)
         if on_decision := self.guard.on_decision:
             try:
                 on_decision(decision)

@@ -13,6 +13,8 @@ from ._errors import log
 from ._workers import callbacks
 
 __all__ = [
+    "LLMPinger",
+    "LLMStreamer",
     "Provider",
     "ProviderIntegration",
     "ProviderName",

@@ -32,7 +32,7 @@ class Metrics:
             self._categories: Counter[str] = Counter()
             self._latencies: deque[float] = deque(maxlen=10_000)
 
-    def record(self, result: EvalResult) -> None:
+    def _record(self, result: EvalResult) -> None:
         with _lock:
             self._verdicts[result.verdict] += 1
             if result.category:

@@ -11,6 +11,8 @@ from ._engine import late_explanation
 if TYPE_CHECKING:
     from .session import Session
 
+__all__ = ["CLASSES", "VERDICT_MAP", "AgentConfig", "Category", "EvalResult", "Turn", "Verdict"]
+
 CLASSES = ("request", "ingest", "recall")
 
 

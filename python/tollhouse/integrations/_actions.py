@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -54,8 +53,9 @@ class Rules:
         self._adapter._handle.request("POST", path)
 
     def authorize(
-        self, tool: str, args: object, call_id: str, visit: Visit, approval: str, can_ask: bool
+        self, tool: str, args: object, call_id: str, visit: Visit, **fields: object
     ) -> Decision:
+        """`fields` are the rest of the route's body."""
         adapter, ruled = self._adapter, bool(self._ruled.get(tool))
         boundary = {"name": tool, "kind": "action", "args": args, "tool_call_id": call_id}
         crossing = Crossing("", "request", boundary=boundary)
@@ -67,9 +67,7 @@ class Rules:
                 "thread_id": visit.thread_id,
                 "key": visit.key,
                 "tool_call_id": call_id,
-                "request_id": uuid.uuid4().hex,
-                "approval": approval,
-                "unattended": not can_ask,
+                **fields,
             }
             if ruled:
                 self._catch_up()

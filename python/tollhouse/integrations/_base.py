@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -9,19 +10,20 @@ from .._client import segment
 from .._crossing import Crossing
 from .._engine import Handle, checked
 from .._errors import Refused, log
+from .._tools import tool_schemas
 from .._workers import off_loop
 from ..firewall import Firewall
 from ..guard import Decision
-from ..tool_schemas import tool_schemas
 from ._background import ClientLanes, EngineLanes
+from ._definitions import Suspects
+from ._memory import Memories
 
 
 class Adapter:
     """A firewall attached to one agent, with sessions of its own.
 
-    A subclass sets the three class variables, builds a Crossing with `_request_crossing` or
-    `_tool_crossing`, passes it to `_screen` or `_ascreen`, and enforces the decision. A
-    shallow copy shares the sessions and lanes of its original.
+    A subclass sets the three class variables, and gives each run of its agent a `Run`. A shallow
+    copy shares the sessions and lanes of its original.
     """
 
     _framework: ClassVar[str]
@@ -43,13 +45,14 @@ class Adapter:
         if min(history_messages, history_chars) < 0:
             raise ValueError("history_messages or history_chars is negative: use 0 or more")
         self.firewall = firewall
-        self.history_messages, self.history_chars = history_messages, history_chars
+        self._history_messages, self._history_chars = history_messages, history_chars
         self._log_blocking = log_blocking
         self._screener = firewall._adapter_screener(
             max_conversations=max_conversations, background=not log_blocking
         )
         lanes = ClientLanes if self._handle.shared else EngineLanes
         self._background = lanes(firewall, self._screener)
+        self._memories, self._suspects = Memories(max_conversations), Suspects(firewall)
         tools = list(tools or ())
         self._described = [self._describe_tool(tool) for tool in tools]
         self._parameters = _parameter_names(tools)
@@ -81,7 +84,10 @@ class Adapter:
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait for pending verdicts and their `on_decision` calls. False means time ran out."""
-        return self._background.flush(timeout)
+        start = time.monotonic()
+        return self._suspects.flush(timeout) and self._background.flush(
+            timeout and max(0, timeout - (time.monotonic() - start))
+        )
 
     async def aflush(self, timeout: float | None = None) -> bool:
         """`flush`, off the event loop."""
@@ -126,8 +132,8 @@ class Adapter:
         """The last of some (role, text) pairs, each cut short. System text is dropped."""
         kept = [m for m in messages if m[1] and m[0] in ("user", "assistant", "tool")]
         return [
-            {"role": role, "content": text[: self.history_chars]}
-            for role, text in kept[max(0, len(kept) - self.history_messages) :]
+            {"role": role, "content": text[: self._history_chars]}
+            for role, text in kept[max(0, len(kept) - self._history_messages) :]
         ]
 
     def _request_crossing(
@@ -214,10 +220,6 @@ class Adapter:
             return crossing.decision(self._background.submit(crossing))
         answer, _ = self._background.answer(crossing)
         return firewall._announce(crossing.decision(answer))
-
-    async def _ascreen(self, crossing: Crossing) -> Decision:
-        """`_screen`, off the event loop."""
-        return await off_loop(lambda: self._screen(crossing))
 
 
 def _parameter_names(tools: Iterable[Any]) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
 """Tool definitions, which the model reads before it calls anything."""
 
-import json
 import os
 import threading
 import time
@@ -14,7 +13,7 @@ from .._crossing import Crossing
 from .._workers import Workers
 from ..firewall import Firewall
 from ..guard import Guard
-from ._pieces import Piece, Reading, jsonable
+from ._pieces import Piece, Reading, as_text, jsonable
 
 _WITHHELD = "[Tollhouse withheld this tool's description.]"
 _PROSE = ("description", "title", "examples", "$comment")
@@ -29,16 +28,19 @@ class Definition:
     name: str
     description: str
     parameters: dict[str, Any]
+    #: The schema of its result, if the model is shown that.
+    returns: dict[str, Any] | None = None
 
     @cached_property
     def piece(self) -> Piece:
-        schema = json.dumps(jsonable(self.parameters), ensure_ascii=False)
-        reading = Reading([self.name, self.description, schema])
+        schemas = [as_text(jsonable(schema)) for schema in (self.parameters, self.returns)]
+        reading = Reading([self.name, self.description, *schemas])
         return Piece("tool", reading, tool=f"definition of {self.name}")
 
     def bare(self) -> "Definition":
         """The same tool, with no words but its names."""
-        return Definition(self.name, _WITHHELD, _without_prose(self.parameters))
+        schemas = _without_prose(self.parameters), _without_prose(self.returns)
+        return Definition(self.name, _WITHHELD, *schemas)
 
 
 def _without_prose(schema: Any, names: bool = False) -> Any:

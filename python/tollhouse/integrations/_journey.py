@@ -1,25 +1,16 @@
 """An agent's model and tool calls, as visits and charges in the ledger."""
 
-from __future__ import annotations
-
-import math
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._client import segment, utf8
+from .. import _budget
+from .._client import segment, task_route, utf8
 from .._engine import Handle
-from .._errors import BudgetExceeded, EngineError, log
+from .._errors import EngineError, log
 from .._visit import Visit
-
-if TYPE_CHECKING:  # it needs Pydantic, and the recorder imports this module without
-    from ._pieces import Reading
-
-#: Reserved for an answer when the model's settings give no limit.
-_OUTPUT_TOKENS = 4096
-_BYTES_PER_TOKEN = 3
-_TOKENS_PER_FILE = 1600
+from ._pieces import Reading
 
 
 class Journey:
@@ -77,22 +68,14 @@ class Journey:
         """Hold the most that a call may cost, or raise."""
         size = sum(len(utf8(reading.text)) for reading in readings)
         files = sum(len(reading.unread) for reading in readings)
-        estimate = {
-            "provider": provider,
-            "model": model,
-            "input_tokens": math.ceil(size / _BYTES_PER_TOKEN) + files * _TOKENS_PER_FILE,
-            "output_tokens": max_tokens if isinstance(max_tokens, int) else _OUTPUT_TOKENS,
-        }
-        try:
+
+        def ask() -> Any:
             if self.host and not self.host.shared and self._host_has_budget():
                 self.host.process()  # the engine cannot keep a budget that it has not been given
-            grant = self._priced("reservations", estimate)
-        except EngineError as error:
-            reason = f"the budget could not be checked, so the model was not called: {error}"
-            raise BudgetExceeded(reason, "unavailable", self.thread_id) from error
-        if not grant["granted"]:
-            raise BudgetExceeded(grant["reason"], grant["code"], self.thread_id)
-        return str(grant["id"])
+            estimate = _budget.estimate(provider, model, size, files, max_tokens)
+            return self._priced("reservations", estimate)
+
+        return _budget.granted(self.thread_id, ask)
 
     def release(self, reservation: str) -> None:
         if reservation:
@@ -122,7 +105,7 @@ class Journey:
         return handle.request("POST", self._path(route), body, host=self.host)
 
     def _path(self, route: str) -> str:
-        return f"/v1/tasks/{segment(self.thread_id)}/{route}"
+        return f"{task_route(self.thread_id)}/{route}"
 
     def _send(self, method: str, route: str, body: object) -> None:
         if self._ledger:

@@ -9,7 +9,6 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -22,10 +21,11 @@ from ..guard import Decision
 from ._actions import Rules
 from ._definitions import Definition
 from ._journey import Journey
+from ._memory import Attempt
 from ._pieces import Piece, Reading, Replacement
 
 if TYPE_CHECKING:
-    from ._agent import AgentAdapter
+    from ._base import Adapter
 
 _NOT_RUN = "[Tollhouse withheld the reason why this call was refused. The tool did not run.]"
 _NOT_A_RESULT = "[Tollhouse withheld this message ({category}). Go on without it.]"
@@ -33,26 +33,12 @@ _NOT_A_RESULT = "[Tollhouse withheld this message ({category}). Go on without it
 _calling: ContextVar[Visit | None] = ContextVar("tollhouse_tool_call", default=None)
 
 
-@dataclass
-class Memory:
-    """What an adapter knows of one conversation. It holds no text that was blocked."""
-
-    #: The pieces that were screened, by digest, and what replaces each.
-    screened: dict[str, Replacement | None] = field(default_factory=dict)
-    #: The approval ids of the calls that wait for a person, by the call's id.
-    approvals: dict[str, str] = field(default_factory=dict)
-    #: The keys of the visits that are open.
-    open: set[str] = field(default_factory=set)
-    #: The error that will end the task once no visit is open.
-    failure: str = ""
-
-
 class Run:
     def __init__(
-        self, adapter: AgentAdapter, conversation_id: str, check_hook: str, delegated: bool = False
+        self, adapter: Adapter, conversation_id: str, check_hook: str, delegated: bool = False
     ) -> None:
         self.adapter, self.conversation_id = adapter, conversation_id
-        self.memory = adapter._memory(conversation_id)
+        self.memory = adapter._memories.of(conversation_id)
         self._check_hook = check_hook
         #: Whether a tool started this run, so that a model wrote its prompt.
         self.delegated = delegated or _calling.get() is not None
@@ -62,6 +48,7 @@ class Run:
             conversation_id, inside, adapter._handle, adapter._has_ledger, capped
         )
         self.rules = Rules(adapter, conversation_id)
+        self._attempts: dict[str, Attempt] = {}
         self._recognised = False
         self._warned: set[str] = set()
 
@@ -113,13 +100,31 @@ class Run:
         vouched = piece.role == "tool" and not supplied
         return self._screen(piece, crossing if vouched else _unvouched(crossing))
 
+    def attempt(self, key: str) -> Attempt:
+        """Begin a tool call that has rules, or go on with the one that paused."""
+        attempt = self._attempts[key] = self.memory.paused.pop(key, None) or Attempt()
+        return attempt
+
     def authorize(
         self, tool: str, args: object, call_id: str, key: str, approval: str, can_ask: bool
     ) -> Decision:
-        visit = self.journey.visit(key)
-        decision = self.rules.authorize(tool, args, call_id, visit, approval, can_ask)
+        """Hold the call's `attempt` to the rules. An attempt that has passed passes again."""
+        decision = self.rules.authorize(
+            tool,
+            args,
+            call_id,
+            self.journey.visit(key),
+            request_id=self._attempts[key].request_id,
+            approval=approval,
+            unattended=not can_ask,
+        )
         self.clear(Piece("tool", Reading([decision.replacement]), call_id=call_id))
         return decision
+
+    def pause(self, key: str) -> None:
+        """Note that a call waits for a person, after which its tool runs again from the top."""
+        if attempt := self._attempts.pop(key, None):
+            self.memory.paused[key] = attempt
 
     def clear(self, piece: Piece, text: str | None = None) -> None:
         """Note a text as our own or the model's, which needs no screening."""
@@ -223,7 +228,7 @@ class Run:
 
     def _window(self, earlier: Iterable[Piece]) -> list[tuple[str, str]]:
         texts = ((str(piece.role), self._as_read(piece)) for piece in earlier)
-        return list(islice((t for t in texts if t[1]), self.adapter.history_messages))[::-1]
+        return list(islice((t for t in texts if t[1]), self.adapter._history_messages))[::-1]
 
     def _as_read(self, piece: Piece) -> str:
         replacement = self.memory.screened.get(piece.digest())

@@ -3,9 +3,8 @@
 agent = create_agent(model, tools, middleware=[firewall.adapt_to("langchain")])
 """
 
-from ..._errors import BudgetExceeded
 from ._middleware import TollhouseMiddleware
 
 HumanboundFirewallMiddleware = TollhouseMiddleware
 
-__all__ = ["BudgetExceeded", "HumanboundFirewallMiddleware", "TollhouseMiddleware"]
+__all__ = ["HumanboundFirewallMiddleware", "TollhouseMiddleware"]

@@ -1,7 +1,6 @@
 """Action rules before a LangChain tool runs, with LangGraph's interrupt for `ask`."""
 
 import asyncio
-from collections.abc import Mapping
 from typing import Any
 
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -24,31 +23,40 @@ def refusal(
         return run.authorize(call["name"], call["args"], call["id"] or "", key, approval, can_ask)
 
     # A resumed call runs from the top, and `interrupt` then hands out the answers so far.
-    answers, approval = 0, ""
-    if saver and (shown := _question_shown(saver, request, loop)):
-        answers, approval = shown["tollhouse"]["answers"], shown["tollhouse"]["approval"]
-        if not _approves([interrupt(shown) for _ in range(answers)][-1]):
-            return DECLINED
+    attempt, approval = run.attempt(key), ""
+    shown = saver and _question_shown(saver, request, key, loop)
+    if shown:
+        attempt.answers, approval = shown["tollhouse"]["answers"], shown["tollhouse"]["approval"]
+    answers = [interrupt(shown) for _ in range(attempt.answers)]
+    if shown and not _approves(answers[-1]):
+        return DECLINED
     decision = authorize(approval)
     # An answer that is already there was given to some other question, so go on until none is.
     while decision.action == "ask":
-        answers += 1
-        interrupt(_question(request, decision, answers))
+        attempt.answers += 1
+        interrupt(_question(request, key, decision, attempt.answers))
     return None if decision.action == "pass" else decision.replacement
 
 
-def _question(request: ToolCallRequest, decision: Decision, answers: int) -> dict[str, Any]:
+def _question(
+    request: ToolCallRequest, key: str, decision: Decision, answers: int
+) -> dict[str, Any]:
     """In the shape of LangChain's human review, which approval screens already show."""
     name, args = request.tool_call["name"], request.tool_call["args"]
     return {
         "action_requests": [{"name": name, "args": args, "description": decision.explanation}],
         "review_configs": [{"action_name": name, "allowed_decisions": ["approve", "reject"]}],
-        "tollhouse": {"rule": decision.rule, "approval": decision.approval, "answers": answers},
+        "tollhouse": {
+            "rule": decision.rule,
+            "approval": decision.approval,
+            "answers": answers,
+            "call": key,
+        },
     }
 
 
 def _question_shown(
-    saver: Any, request: ToolCallRequest, loop: asyncio.AbstractEventLoop | None
+    saver: Any, request: ToolCallRequest, key: str, loop: asyncio.AbstractEventLoop | None
 ) -> Any:
     """Our question as the checkpoint holds it. Its approval id is for what the person saw."""
     info = request.runtime.execution_info
@@ -67,8 +75,10 @@ def _question_shown(
     for task_id, channel, written in (saved and saved.pending_writes) or ():
         if (task_id, channel) == (info.task_id, "__interrupt__"):
             for question in written if isinstance(written, list | tuple) else [written]:
-                if isinstance(question.value, Mapping) and "tollhouse" in question.value:
-                    return question.value
+                match question.value:
+                    # The questions of an agent that the tool runs are held here too.
+                    case {"tollhouse": {"call": call}} if call == key:
+                        return question.value
     return None
 
 

@@ -13,7 +13,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from ..._graph_charges import Metered, metered
+from ..._graph_charges import Metered, bill_of, metered
 from .._pieces import Reading, as_text, jsonable
 from .._run import Run
 from ._approvals import refusal
@@ -98,17 +98,9 @@ class ModelCall:
         _leave(run, self._key)
 
     def _charge(self, message: BaseMessage | None) -> None:
-        about = message.response_metadata if message else {}
-        usage = getattr(message, "usage_metadata", None)
-        self._run.journey.charge(
-            self._key,
-            about.get("model_provider") or self._provider,
-            about.get("model_name") or about.get("model") or self._model,
-            usage,
-            about.get("id") or (message and message.id) or "",
-            # A call of unknown cost keeps its reservation until that expires.
-            self._reservation if usage else "",
-        )
+        bill = bill_of(message, self._provider, self._model)
+        # A call of unknown cost keeps its reservation until that expires.
+        self._run.journey.charge(self._key, *bill, self._reservation if bill.usage else "")
 
     def failed(self, error: BaseException) -> None:
         if isinstance(answer := getattr(error, "ai_message", None), AIMessage):
@@ -151,6 +143,8 @@ class ToolCall:
         return result
 
     def failed(self, error: BaseException) -> None:
+        if isinstance(error, GraphInterrupt):
+            self._run.pause(self.key)
         failed(self._run, self.key, error)
 
     def _screened(self, result: Any) -> Any:

@@ -23,7 +23,7 @@ from langgraph.types import Command
 
 from ..._errors import EngineError
 from ..._workers import off_loop
-from .._agent import AgentAdapter
+from .._base import Adapter
 from .._pieces import Piece, Reading
 from .._run import Run
 from ._calls import ModelCall, ToolCall
@@ -50,7 +50,7 @@ class _State(AgentState[Any]):
     tollhouse_visit: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
-class TollhouseMiddleware(AgentAdapter, AgentMiddleware[_State, Any, Any]):
+class TollhouseMiddleware(Adapter, AgentMiddleware[_State, Any, Any]):
     """Screens all that an agent's model reads, and holds its tool calls to the action rules.
 
     Get one from `firewall.adapt_to("langchain")`, and put it last in the agent's middleware.

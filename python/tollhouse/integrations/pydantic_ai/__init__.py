@@ -3,14 +3,8 @@
 agent = Agent(model, tools=tools, capabilities=[firewall.adapt_to("pydantic_ai")])
 """
 
-from ..._errors import BudgetExceeded
 from ._capability import RequestRejected, TollhouseCapability
 
 HumanboundFirewallCapability = TollhouseCapability
 
-__all__ = [
-    "BudgetExceeded",
-    "HumanboundFirewallCapability",
-    "RequestRejected",
-    "TollhouseCapability",
-]
+__all__ = ["HumanboundFirewallCapability", "RequestRejected", "TollhouseCapability"]

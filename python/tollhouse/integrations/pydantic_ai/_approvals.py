@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 from pydantic_ai import DeferredToolRequests, RunContext, _run_context
+from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.tools import ToolDefinition, ToolDenied
@@ -26,6 +27,7 @@ def authorize(
         given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
         known = run.memory.approvals.pop(call.tool_call_id, "")
         approval = str(kept.get(slot) or given.get(_KEY) or known)
+    run.attempt(key)
     decision = run.authorize(
         call.tool_name, _as_declared(args, tool), call.tool_call_id, key, approval, _can_defer(ctx)
     )
@@ -55,10 +57,13 @@ def _as_declared(args: dict[str, Any], tool: ToolDefinition) -> object:
 
 
 def _can_defer(ctx: Any) -> bool:
+    """Each fallback is for earlier releases, and errs towards deny."""
     try:
-        if ctx.root_capability._handles_deferred_tool_calls(ctx):
-            return True
-        return bool(ctx._output_submitter.ctx.deps.output_schema.allows_deferred_tools)
+        handled = ctx.root_capability._handles_deferred_tool_calls(ctx)
+    except AttributeError:
+        handled = any(isinstance(c, HandleDeferredToolCalls) for c in ctx.capabilities.values())
+    try:
+        return bool(handled or ctx._output_submitter.ctx.deps.output_schema.allows_deferred_tools)
     except AttributeError:
         declared = getattr(ctx.agent, "output_type", None)
         return isinstance(declared, list | tuple) and DeferredToolRequests in declared

@@ -34,12 +34,11 @@ from pydantic_ai.run import AgentRunResult
 from pydantic_ai.tools import ToolDefinition, ToolDenied
 
 from ..._workers import off_loop
-from .._agent import AgentAdapter
-from .._definitions import Definition
+from .._base import Adapter
 from .._pieces import Piece
 from .._run import Run
 from ._approvals import authorize, inside_a_tool
-from ._content import read, replaced
+from ._content import definition_of, read, redefined, replaced
 from ._history import History
 from ._meter import Meter
 
@@ -51,7 +50,7 @@ class RequestRejected(UnexpectedModelBehavior):
     """
 
 
-class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
+class TollhouseCapability(Adapter, AbstractCapability[Any]):
     """Screens all that an agent's model reads, and holds its tool calls to the action rules.
 
     Get one from `firewall.adapt_to("pydantic_ai")`. Any number of agents and runs may share it.
@@ -182,16 +181,12 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
         self._clean(ctx, request_context)
         parameters = request_context.model_request_parameters
         tools = parameters.function_tools
-        given = [Definition(t.name, t.description or "", t.parameters_json_schema) for t in tools]
+        given = [definition_of(tool) for tool in tools]
         readable = self._run.definitions(given, self._meter.key)
         self._history.descriptions = {tool.name: tool.description for tool in readable if tool}
         if readable != given:
             kept = [
-                tool
-                if now is was
-                else replace(
-                    tool, description=now.description, parameters_json_schema=now.parameters
-                )
+                tool if now is was else redefined(tool, now)
                 for tool, was, now in zip(tools, given, readable, strict=True)
                 if now
             ]
@@ -235,8 +230,10 @@ class TollhouseCapability(AgentAdapter, AbstractCapability[Any]):
             with run.calling(key):
                 result = await handler(args)
             return await off_loop(lambda: self._screened(ctx, call, tool_def, args, result, key))
-        except (ApprovalRequired, CallDeferred):
+        except (ApprovalRequired, CallDeferred) as wait:
             status = "WAITING"
+            if isinstance(wait, ApprovalRequired):
+                run.pause(key)
             raise
         except SkipToolExecution as skip:
             status = "DENIED" if isinstance(skip.result, ToolDenied) else ""

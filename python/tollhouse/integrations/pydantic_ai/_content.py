@@ -1,6 +1,7 @@
-"""The text in Pydantic AI's prompts and tool results."""
+"""The text in Pydantic AI's prompts, tool results and tool definitions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -11,7 +12,9 @@ from pydantic_ai.messages import (
     ToolReturn,
     UploadedFile,
 )
+from pydantic_ai.tools import ToolDefinition
 
+from .._definitions import Definition
 from .._pieces import Reading, Replacement, as_text, jsonable
 
 
@@ -54,3 +57,17 @@ def replaced(reading: Reading, replacement: Replacement) -> Any:
     """The content that stands in for what was read."""
     files = [file for file in reading.files if not isinstance(file, bytes | bytearray)]
     return [replacement.text, *files] if replacement.redacted and files else replacement.text
+
+
+def definition_of(tool: ToolDefinition) -> Definition:
+    returns = tool.return_schema if tool.include_return_schema else None
+    return Definition(tool.name, tool.description or "", tool.parameters_json_schema, returns)
+
+
+def redefined(tool: ToolDefinition, bare: Definition) -> ToolDefinition:
+    return replace(
+        tool,
+        description=bare.description,
+        parameters_json_schema=bare.parameters,
+        return_schema=bare.returns,
+    )
