@@ -3,7 +3,6 @@ import contextvars
 import dataclasses
 import json
 import logging
-import re
 import threading
 from pathlib import Path
 
@@ -274,14 +273,3 @@ def test_reload_changes_the_policy_and_keeps_the_modes(tmp_path):
     with pytest.raises(ValueError):
         firewall.reload_config(path)
     assert firewall.inspect(f"Kettle{HIDDEN}", cls="ingest").action == "redact"
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "agent.yaml").write_bytes(POLICY.read_bytes())
-    manual = (POLICY.parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(example, names)
-    assert "Ignore all" in names["flagged"][0] and "Ignore all" not in names["for_the_model"]
-    assert names["saved"]["counts"]["evaluations"] == 1

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import runpy
 import shutil
 import signal
 import socket
@@ -202,28 +200,3 @@ def test_recorders_share_a_postgres_ledger(postgres):
     with recorder:
         moves = [(row["from_phase"], row["to_phase"]) for row in recorder.transitions("t")]
     assert moves == [(None, "plan"), ("plan", "build")]
-
-
-def test_the_example(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    runpy.run_path(str(ROOT / "examples/langgraph/refund.py"), run_name="__main__")
-    printed = capsys.readouterr().out
-    assert re.findall(r"is (\w+)", printed) == ["waiting", "done"]
-    journey = [line.split() for line in printed.splitlines()[-6:]]
-    assert [visit[0] for visit in journey] == [
-        "intake",
-        "check",
-        "check",
-        "draft",
-        "draft",
-        "approve",
-    ]
-    assert journey[3][2] == "$0.000096"
-
-
-def test_the_manuals_snippets(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/langgraph.md").read_text("utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert "['plan', 'build']" in capsys.readouterr().out

@@ -31,6 +31,10 @@ class BudgetExceeded(RuntimeError):
     `code` is "over_budget", "unpriced" or "unavailable".
     """
 
+    reason: str
+    code: str
+    thread_id: str
+
     def __init__(self, reason: str, code: str, thread_id: str) -> None:
         super().__init__(reason, code, thread_id)
         self.reason, self.code, self.thread_id = reason, code, thread_id

@@ -24,6 +24,8 @@ _SPARE_TOKENS = 16
 class AttackDetector:
     """One entry of `attack_detectors`. A `model` outranks an `endpoint`."""
 
+    name: str
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         if not isinstance(config, Mapping):
             raise ValueError('an attack detector is not a dict: give {"endpoint": ...} for each')
@@ -97,6 +99,9 @@ class AttackDetector:
 
 class AttackDetectorEnsemble:
     """Detectors that block a text when `consensus` of them score it above 0.5."""
+
+    detectors: list[Any]
+    consensus: int
 
     def __init__(self, detectors: Iterable[Any], consensus: int = 1) -> None:
         self.detectors = [d if hasattr(d, "score") else AttackDetector(d) for d in detectors]

@@ -24,6 +24,9 @@ Turns = Sequence[Mapping[str, str]]
 class HBFW:
     """A scope classifier that decides when just one of two models claims a text."""
 
+    clf_attack: Any
+    clf_benign: Any
+
     def __init__(self, attack_detector: Any, benign_detector: Any) -> None:
         self.clf_attack, self.clf_benign = attack_detector, benign_detector
         self._performance: dict[str, Any] = {}

@@ -26,6 +26,8 @@ class Adapter:
     copy shares the sessions and lanes of its original.
     """
 
+    firewall: Firewall
+
     _framework: ClassVar[str]
     _request_hook: ClassVar[str]
     _tool_hook: ClassVar[str]

@@ -102,7 +102,7 @@ class Run:
 
     def attempt(self, key: str) -> Attempt:
         """Begin a tool call that has rules, or go on with the one that paused."""
-        attempt = self._attempts[key] = self.memory.paused.pop(key, None) or Attempt()
+        attempt = self._attempts[key] = self.memory.paused.pop(key, Attempt())
         return attempt
 
     def authorize(
