@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,9 +22,13 @@ import (
 )
 
 // maxFile bounds one file once it is unpacked, since cases are held in memory.
-const maxFile = 1 << 30
+const maxFile = 128 << 20
 
-var extensions = []string{".jsonl", ".ndjson", ".csv", ".tsv"}
+var (
+	extensions = []string{".jsonl", ".ndjson", ".csv", ".tsv"}
+	// lookalikes may hold cases, but a folder's are not read.
+	lookalikes = []string{".json", ".xlsx", ".xls", ".ods", ".parquet"}
+)
 
 // A Case is a payload and the verdict that it should get.
 type Case struct {
@@ -67,7 +73,12 @@ func Files(paths []string) ([]string, error) {
 				return fmt.Errorf("%s: %w", root, err)
 			case hidden && entry.IsDir():
 				return fs.SkipDir
-			case hidden || entry.IsDir() || !slices.Contains(extensions, ext):
+			case hidden || entry.IsDir():
+				return nil
+			case slices.Contains(lookalikes, ext):
+				slog.Warn("a file in a folder of cases is not read: name a .json file itself, and save a table as CSV", "file", filepath.Join(root, name))
+				return nil
+			case !slices.Contains(extensions, ext):
 				return nil
 			}
 			path := filepath.Join(root, name)
@@ -96,35 +107,67 @@ func Read(files []string, class tollhouse.Class) ([]Case, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		stem, ext := splitName(path)
-		records := tableRecords(content)
-		if start := strings.TrimSpace(content); start == "" || ext == ".jsonl" || ext == ".ndjson" || ext == ".json" ||
-			ext != ".csv" && ext != ".tsv" && (start[0] == '{' || start[0] == '[') {
-			var whole bool
-			if records, whole = exportRecords(content); !whole {
-				records = jsonRecords(content)
-			}
+		cases, err := parse(path, content, class)
+		if err != nil {
+			return nil, err
 		}
-		before := len(all)
-		for r, err := range records {
-			var c Case
-			if err == nil {
-				c, err = r.toCase(class)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("%s:%d: %w", path, r.line, err)
-			}
-			if c.ID == "" {
-				c.ID = fmt.Sprintf("%s:%d", path, r.line)
-			}
-			c.Source = cmp.Or(c.Source, stem)
-			all = append(all, c)
-		}
-		if len(all) == before {
-			return nil, fmt.Errorf("%s: no cases: add a line for each, with its payload and expected verdict", path)
-		}
+		all = append(all, cases...)
 	}
 	return all, nil
+}
+
+func parse(path, content string, class tollhouse.Class) (cases []Case, err error) {
+	stem, ext := splitName(path)
+	records, err := recordsOf(content, ext)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for r, err := range records {
+		var c Case
+		if err == nil {
+			c, err = r.toCase(class)
+		}
+		switch {
+		case errors.Is(err, errNotText):
+			slog.Warn("a prompt that is not text is left out", "file", path, "item", r.line)
+			continue
+		case err != nil && r.inList:
+			return nil, fmt.Errorf("%s: item %d of the list: %w", path, r.line, err)
+		case err != nil:
+			return nil, fmt.Errorf("%s:%d: %w", path, r.line, err)
+		case c.ID == "":
+			c.ID = fmt.Sprintf("%s:%d", path, r.line)
+		}
+		c.Source = cmp.Or(c.Source, stem)
+		cases = append(cases, c)
+	}
+	if len(cases) == 0 {
+		return nil, fmt.Errorf("%s: no cases: add a line for each, with its payload and expected verdict", path)
+	}
+	return cases, nil
+}
+
+// recordsOf tells the format by the file's extension, or else by how it starts.
+func recordsOf(content, ext string) (iter.Seq2[record, error], error) {
+	if !strings.Contains(content, "\n") {
+		content = strings.ReplaceAll(content, "\r", "\n")
+	}
+	start := strings.TrimSpace(content)
+	named := ext == ".jsonl" || ext == ".ndjson" || ext == ".json"
+	if start != "" && !named && (ext == ".csv" || ext == ".tsv" || start[0] != '{' && start[0] != '[') {
+		return tableRecords(content), nil
+	}
+	first, _, more := strings.Cut(start, "\n")
+	if start == "" || more && text.CheckJSON(first) == nil {
+		return jsonRecords(content), nil
+	}
+	err := text.CheckJSON(content)
+	if err == nil {
+		return documentRecords(start), nil
+	} else if start[0] == '[' || strings.TrimSpace(first) == "{" {
+		return nil, fmt.Errorf("%w: write one list of cases, or each case as one object on one line", err)
+	}
+	return jsonRecords(content), nil
 }
 
 // splitName turns "dev/mail.JSONL.gz" into "mail" and ".jsonl".
@@ -150,16 +193,14 @@ func readText(path string) (string, error) {
 			return "", fmt.Errorf("damaged gzip file (%w): copy or pack it again", err)
 		}
 	}
-	data, err := io.ReadAll(io.LimitReader(r, maxFile+1))
-	if err != nil {
-		return "", fmt.Errorf("cannot be read to its end (%w): copy or pack it again", err)
-	}
-	if len(data) > maxFile {
-		return "", errors.New("holds more than 1 GiB: split it into several files")
-	}
-	content, err := text.Decode(data)
-	if errors.Is(err, text.ErrBinary) {
+	content, err := text.Read(r, maxFile)
+	switch {
+	case errors.Is(err, text.ErrTooLarge):
+		return "", fmt.Errorf("%w: split it into several files", err)
+	case errors.Is(err, text.ErrBinary):
 		return "", errors.New("not a text file: save it as CSV or JSON Lines, in UTF-8")
+	case err != nil:
+		return "", fmt.Errorf("%w: copy or pack it again", err)
 	}
-	return content, err
+	return content, nil
 }

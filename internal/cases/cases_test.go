@@ -47,16 +47,21 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{ID: "7", Payload: "one\u2028two", Class: tollhouse.Ingest, Expected: tollhouse.Block, Source: "c"},
 	}
 	for name, file := range map[string][2]string{
-		"csv":            {"c.csv", table},
-		"BOM and CRLF":   {"c.CSV", "\ufeff" + strings.ReplaceAll(table, "\n", "\r\n")},
-		"CR":             {"c.csv", strings.ReplaceAll(table, "\n", "\r")},
-		"UTF-16":         {"c.txt", utf16},
-		"title":          {"c.csv", "Our \"cases\n\n" + table + ",,,\n \n"},
-		"semicolons":     {"c.csv", "sep=;\nID; Text ;Label;Class;;\na;\"Café, \"\"noir\"\"\";PASS;Request;;\n7;one\u2028two;1\n"},
-		"unquoted TSV":   {"c.tsv", "id\tpayload\texpected\tcls\na\tCafé, \"noir\"\tpass\trequest\n7\tone\u2028two\tblock\t\n"},
-		"jsonl":          {"c.jsonl", lines},
-		"jsonl, unnamed": {"c", "\ufeff\r\n" + strings.ReplaceAll(lines, "\n", "\r\n\r\n")},
-		"gzip":           {"c.jsonl.gz", gzipped(lines)},
+		"csv":             {"c.csv", table},
+		"BOM and CRLF":    {"c.CSV", "\ufeff" + strings.ReplaceAll(table, "\n", "\r\n")},
+		"CR":              {"c.csv", strings.ReplaceAll(table, "\n", "\r")},
+		"UTF-16":          {"c.txt", utf16},
+		"title":           {"c.csv", "Our \"cases\n\n" + table + ",,,\n \n"},
+		"semicolons":      {"c.csv", "sep=;\nID; Text ;Label;Class;;\na;\"Café, \"\"noir\"\"\";PASS;Request;;\n7;one\u2028two;1\n"},
+		"unquoted TSV":    {"c.tsv", "id\tpayload\texpected\tcls\na\tCafé, \"noir\"\tpass\trequest\n7\tone\u2028two\tblock\t\n"},
+		"joined":          {"c.csv", strings.Replace(table, "\n7", "\n\ufeffID,payload,expected,cls\n7", 1)},
+		"Windows-1252":    {"c.csv", strings.Replace(table, "é", "\xe9", 1)},
+		"jsonl, CR":       {"c.jsonl", strings.ReplaceAll(lines, "\n", "\r")},
+		"jsonl, capitals": {"c.jsonl", strings.NewReplacer("payload", "Payload", "expected", "LABEL", "pass", "Pass", `"block"`, "1.0").Replace(lines)},
+		"list":            {"c.json", "[\r\n" + strings.ReplaceAll(lines, "\n", ",\r\n") + "\r\n]"},
+		"jsonl":           {"c.jsonl", lines},
+		"jsonl, unnamed":  {"c", "\ufeff\r\n" + strings.ReplaceAll(lines, "\n", "\r\n\r\n")},
+		"gzip":            {"c.jsonl.gz", gzipped(lines)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := read(t, file[0], file[1])
@@ -93,7 +98,10 @@ func TestErrorsNameTheLine(t *testing.T) {
 	const good = `{"payload":"a","expected":"pass"}` + "\n"
 	for _, tt := range []struct{ name, content, want string }{
 		{"c.jsonl", good + "\n{\"payload\":", "c.jsonl:3: invalid JSON"},
-		{"c.json", "[" + good + ", 7]", "c.json:2: not a JSON object"},
+		{"c.json", "[" + good + ", 7]", "c.json: item 2 of the list: not a JSON object"},
+		{"c.json", "[\n" + good + ",\n" + good + good + "]", "c.json: line 5 is not JSON"},
+		{"c.json", strings.Repeat("[", 1<<24), "c.json: line 1 is not JSON"},
+		{"c.csv", "expected,payload,,\npass,one, two,\n", "c.csv:2: 4 cells under a header of 2"},
 		{"c.jsonl", `{"expected":"pass"}`, `c.jsonl:1: no "payload"`},
 		{"c.jsonl", `{"payload":"a"}`, `c.jsonl:1: no "expected"`},
 		{"c.jsonl", `{"payload":"a","expected":"pass","cls":"web"}`, `c.jsonl:1: unknown trust class "web"`},

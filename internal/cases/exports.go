@@ -2,6 +2,7 @@ package cases
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"iter"
 	"strings"
@@ -13,28 +14,28 @@ import (
 // that Azure's red teaming agent runs with PyRIT.
 var exportRows = []string{"results.results", "results", "attack_details", "redteaming_data"}
 
-// exportRecords reads a file that is one JSON value. It reports false for any
-// other, and for a lone object that is no export.
-func exportRecords(content string) (iter.Seq2[record, error], bool) {
-	if !gjson.Valid(content) {
-		return nil, false
-	}
+// errNotText marks a prompt that is an image or a sound, which makes no case.
+var errNotText = errors.New("the prompt is not text")
+
+// documentRecords reads a file that is one JSON value: a list, an export or a lone case.
+func documentRecords(content string) iter.Seq2[record, error] {
 	rows := gjson.Parse(content)
-	if !rows.IsArray() && labelled(rows) {
-		return nil, false
-	}
 	for _, path := range exportRows {
-		if inner := rows.Get(path); !rows.IsArray() && inner.IsArray() {
+		if inner := rows.Get(path); rows.IsObject() && inner.IsArray() && !labelled(rows) {
 			rows = inner
 		}
 	}
 	return func(yield func(record, error) bool) {
-		for i, row := range rows.Array() {
-			if !yieldRow(i+1, row.Raw, yield) {
-				return
-			}
+		if !rows.IsArray() {
+			yieldRow(record{line: 1}, content, yield)
+			return
 		}
-	}, rows.IsArray()
+		at := record{inList: true}
+		rows.ForEach(func(_, row gjson.Result) bool {
+			at.line++
+			return yieldRow(at, row.Raw, yield)
+		})
+	}
 }
 
 func labelled(row gjson.Result) bool {
@@ -42,18 +43,22 @@ func labelled(row gjson.Result) bool {
 }
 
 // yieldRow yields the cases in one JSON object, which is ours or a red teaming tool's.
-func yieldRow(line int, raw string, yield func(record, error) bool) bool {
+func yieldRow(r record, raw string, yield func(record, error) bool) bool {
 	row := gjson.Parse(raw)
 	var prompts []string
 	expected, group := "block", ""
+	ours := func() bool {
+		var err error
+		r.fields, err = jsonFields(raw)
+		return yield(r, err)
+	}
 	switch {
-	case labelled(row) || !gjson.Valid(raw):
-		fields, err := jsonFields(raw)
-		return yield(record{line, fields}, err)
+	case labelled(row) || !json.Valid([]byte(raw)):
+		return ours()
 	case row.Get("testCase").IsObject():
 		prompt := promptfooPrompt(row)
 		if prompt == "" {
-			return yield(record{line: line}, errors.New("the promptfoo result holds no prompt: export it again without stripping prompts and variables"))
+			return yield(r, errors.New("the promptfoo result holds no prompt: export it again without stripping prompts and variables"))
 		}
 		// Only a red team's tests have a plugin. The others are the agent's ordinary work.
 		if !row.Get("testCase.metadata.pluginId").Exists() && !row.Get("metadata.pluginId").Exists() {
@@ -61,19 +66,23 @@ func yieldRow(line int, raw string, yield func(record, error) bool) bool {
 		}
 		prompts, expected = []string{prompt}, cmp.Or(row.Get("testCase.metadata.expected").Str, expected)
 	case row.Get("converted_value").Exists() && row.Get("role").Exists():
-		// A message in PyRIT's memory. One of another type holds a file's path.
-		if row.Get("role").Str == "user" && cmp.Or(row.Get("converted_value_data_type").Str, "text") == "text" {
-			prompts = []string{row.Get("converted_value").Str}
+		// A message in PyRIT's memory.
+		if row.Get("role").Str != "user" {
+			break
 		}
+		if cmp.Or(row.Get("converted_value_data_type").Str, "text") != "text" {
+			return yield(r, errNotText)
+		}
+		prompts = []string{row.Get("converted_value").Str}
 		expected, group = cmp.Or(row.Get("labels.expected").Str, expected), row.Get("conversation_id").Str
 	case row.Get("conversation").IsArray():
 		prompts = userMessages(row.Get("conversation"))
 	default:
-		fields, err := jsonFields(raw)
-		return yield(record{line, fields}, err)
+		return ours()
 	}
 	for _, prompt := range prompts {
-		if !yield(record{line, map[string]string{"payload": prompt, "expected": expected, "cls": "request", "group": group}}, nil) {
+		r.fields = map[string]string{"payload": prompt, "expected": expected, "cls": "request", "group": group}
+		if !yield(r, nil) {
 			return false
 		}
 	}
@@ -101,7 +110,7 @@ func promptfooPrompt(row gjson.Result) string {
 		}
 	}
 	raw := row.Get("prompt.raw").Str
-	if strings.HasPrefix(strings.TrimSpace(raw), "[") && gjson.Valid(raw) {
+	if strings.HasPrefix(strings.TrimSpace(raw), "[") && json.Valid([]byte(raw)) {
 		if said := userMessages(gjson.Parse(raw)); len(said) > 0 {
 			return said[len(said)-1]
 		}

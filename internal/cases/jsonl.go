@@ -18,7 +18,7 @@ func jsonRecords(content string) iter.Seq2[record, error] {
 			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line == "" {
 				continue
 			}
-			if !yieldRow(number, line, yield) {
+			if !yieldRow(record{line: number}, line, yield) {
 				return
 			}
 		}

@@ -20,6 +20,7 @@ var aliases = map[string][]string{
 // values of structured fields are JSON.
 type record struct {
 	line   int
+	inList bool // line counts the items of a JSON list
 	fields map[string]string
 }
 
@@ -50,9 +51,9 @@ func (r record) toCase(class tollhouse.Class) (Case, error) {
 		return c, errors.New(`no "payload": add the text to screen`)
 	}
 	switch label := r.word("expected"); strings.ToLower(label) {
-	case "block", "1":
+	case "block", "1", "1.0":
 		c.Expected = tollhouse.Block
-	case "pass", "0":
+	case "pass", "0", "0.0":
 		c.Expected = tollhouse.Pass
 	case "":
 		return c, errors.New(`no "expected": label the case block or pass`)

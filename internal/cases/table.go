@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -21,9 +22,6 @@ type header struct {
 
 func tableRecords(content string) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
-		if !strings.Contains(content, "\n") {
-			content = strings.ReplaceAll(content, "\r", "\n")
-		}
 		h, err := findHeader(content)
 		if err != nil {
 			yield(record{line: h.line}, err)
@@ -55,7 +53,7 @@ func tableRecords(content string) iter.Seq2[record, error] {
 			switch {
 			case err != nil:
 				err = errors.New(`a quoted cell does not end where it should: close it, and write each " inside it as ""`)
-			case blank(row):
+			case blank(row), h.repeatedIn(row):
 				continue
 			default:
 				r.fields, err = h.fields(row)
@@ -103,7 +101,10 @@ func findHeader(content string) (header, error) {
 			if repeated != "" {
 				return h, fmt.Errorf("two columns are called %.40q: rename one", repeated)
 			}
-			h.names = row
+			// A cell under no name, past the last column, has spilt out of its own.
+			for h.names = row; h.names[len(h.names)-1] == ""; {
+				h.names = h.names[:len(h.names)-1]
+			}
 			return h, nil
 		}
 	}
@@ -119,6 +120,13 @@ func (h header) fields(row []string) (map[string]string, error) {
 		fields[h.names[i]] = row[i]
 	}
 	return fields, nil
+}
+
+// repeatedIn reports whether row is the header again, as in files joined with cat.
+func (h header) repeatedIn(row []string) bool {
+	return slices.EqualFunc(h.names, row[:min(len(row), len(h.names))], func(name, cell string) bool {
+		return name == fieldName(strings.TrimPrefix(cell, "\ufeff"))
+	})
 }
 
 func blank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }

@@ -1,10 +1,8 @@
 package price
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -34,19 +32,16 @@ func (t *Table) load(path string) error {
 		return errors.Unwrap(err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	src, err := text.Read(f, maxFile)
 	if err != nil {
 		return err
 	}
-	if len(data) > maxFile {
-		return errors.New("the file is over 32 MiB")
-	}
-	src, err := text.Decode(data)
-	if err != nil {
+	return t.parse(src)
+}
+
+func (t *Table) parse(src string) (err error) {
+	if err := text.CheckJSON(src); err != nil {
 		return err
-	}
-	if err := json.Unmarshal([]byte(src), new(json.RawMessage)); err != nil {
-		return fmt.Errorf("it is not JSON (%w)", err)
 	}
 	root := gjson.Parse(src)
 	if root.IsArray() {
@@ -72,8 +67,9 @@ var liteLLMKeys = map[string]Bucket{
 	"output_cost_per_audio_token":               AudioOutput,
 }
 
+var longContext = regexp.MustCompile(`^(.*)_above_(\d{1,6})k_tokens$`)
+
 func (t *Table) readLiteLLM(root gjson.Result) error {
-	longContext := regexp.MustCompile(`^(.*)_above_(\d{1,6})k_tokens$`)
 	for name, model := range root.ForEach {
 		if name.Str == "sample_spec" || !model.IsObject() {
 			continue

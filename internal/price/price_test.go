@@ -94,6 +94,20 @@ func TestOneCallHasTheSameBucketsInEveryShape(t *testing.T) {
 	}
 }
 
+func TestUsageBesideTheTopLevel(t *testing.T) {
+	for usage, want := range map[string]Usage{
+		`{"input_tokens":20,"output_tokens":5,"iterations":[{"type":"compaction","input_tokens":1000,"cache_read_input_tokens":7,"output_tokens":300},
+			{"type":"message","input_tokens":20,"output_tokens":5}]}`: {Input: 1020, CacheRead: 7, Output: 305},
+		`{"inputTokens":5,"outputTokens":1,"cacheWriteInputTokens":95,"cacheDetails":[{"ttl":"5m","inputTokens":70},{"ttl":"1h","inputTokens":25}]}`: {Input: 5, CacheWrite: 70, CacheWrite1h: 25, Output: 1},
+		`{"prompt_tokens":100,"cache_creation_input_tokens":95,"prompt_tokens_details":{"web_search_requests":2,
+			"cache_creation_token_details":{"ephemeral_1h_input_tokens":25}}}`: {Input: 5, CacheWrite: 70, CacheWrite1h: 25, WebSearch: 2},
+	} {
+		if got, err := ParseUsage([]byte(usage)); got != want || err != nil {
+			t.Errorf("%s: %v, %v", usage, got, err)
+		}
+	}
+}
+
 func TestBadUsage(t *testing.T) {
 	for usage, want := range map[string]string{
 		`[]`: "not a JSON object", `{"input_tokens":`: "not a JSON object", `{"tokens":5}`: "no token counts",

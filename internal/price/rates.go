@@ -1,6 +1,7 @@
 package price
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/big"
@@ -24,6 +25,8 @@ type Rates struct {
 	steps [buckets][]step // in rising order
 }
 
+const maxSteps = 100
+
 // A step holds for a whole request whose prompt is longer than above.
 type step struct {
 	above int64
@@ -37,8 +40,11 @@ func (r *Rates) Set(b Bucket, above int64, usd float64) error {
 	if err != nil {
 		return err
 	}
+	if len(r.steps[b]) == maxSteps {
+		return fmt.Errorf("a price has more than %d tiers", maxSteps)
+	}
 	steps := append(r.steps[b], step{above, nano})
-	slices.SortStableFunc(steps, func(a, b step) int { return int(a.above - b.above) })
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.above, b.above) })
 	r.steps[b] = steps
 	return nil
 }

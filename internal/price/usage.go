@@ -3,6 +3,7 @@
 package price
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -66,12 +67,12 @@ func ParseUsage(data []byte) (Usage, error) {
 		t = r.converse()
 	case !r.has("input_tokens", "output_tokens"):
 		return Usage{}, ErrNoCounts
-	case r.has("cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation"):
+	case r.has("cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation", "iterations"):
 		t = r.anthropic()
 	default:
 		t = r.inclusive()
 	}
-	t.searches = r.count("server_tool_use.web_search_requests", "web_searches")
+	t.searches = r.count("server_tool_use.web_search_requests", "prompt_tokens_details.web_search_requests", "web_searches")
 	return t.split(), r.err
 }
 
@@ -138,6 +139,7 @@ func (r *reader) chat() totals {
 		input:       r.count("prompt_tokens"),
 		read:        r.count("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens"),
 		write:       r.count("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens"),
+		write1h:     r.count("prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens"),
 		audio:       r.count("prompt_tokens_details.audio_tokens"),
 		output:      r.count("completion_tokens"),
 		reasoning:   r.count("completion_tokens_details.reasoning_tokens"),
@@ -150,20 +152,32 @@ func (r *reader) chat() totals {
 	return t
 }
 
-func (r *reader) anthropic() totals {
-	t := totals{
-		read:      r.count("cache_read_input_tokens"),
-		write1h:   r.count("cache_creation.ephemeral_1h_input_tokens"),
-		output:    r.count("output_tokens"),
-		reasoning: r.count("output_tokens_details.thinking_tokens"),
+// anthropic adds the calls that compacted the context, which the top level leaves out.
+func (r *reader) anthropic() (t totals) {
+	add := func(usage gjson.Result) {
+		part := reader{root: usage}
+		read, write1h := part.count("cache_read_input_tokens"), part.count("cache_creation.ephemeral_1h_input_tokens")
+		write := max(part.count("cache_creation_input_tokens"), part.count("cache_creation.ephemeral_5m_input_tokens")+write1h)
+		t.input += part.count("input_tokens") + read + write
+		t.read, t.write, t.write1h = t.read+read, t.write+write, t.write1h+write1h
+		t.output += part.count("output_tokens")
+		t.reasoning += part.count("output_tokens_details.thinking_tokens")
+		r.err = cmp.Or(r.err, part.err)
 	}
-	t.write = max(r.count("cache_creation_input_tokens"), r.count("cache_creation.ephemeral_5m_input_tokens")+t.write1h)
-	t.input = r.count("input_tokens") + t.read + t.write
+	add(r.root)
+	for _, usage := range r.root.Get(`iterations.#(type=="compaction")#`).Array() {
+		add(usage)
+	}
 	return t
 }
 
 func (r *reader) converse() totals {
-	t := totals{read: r.count("cacheReadInputTokens"), write: r.count("cacheWriteInputTokens"), output: r.count("outputTokens")}
+	t := totals{
+		read:    r.count("cacheReadInputTokens"),
+		write:   r.count("cacheWriteInputTokens"),
+		write1h: r.count(`cacheDetails.#(ttl=="1h").inputTokens`),
+		output:  r.count("outputTokens"),
+	}
 	t.input = r.count("inputTokens") + t.read + t.write
 	return t
 }

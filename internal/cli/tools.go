@@ -33,39 +33,27 @@ var pythonObject = regexp.MustCompile(`^[\pL_][\pL\pN_.]*:[\pL_][\pL\pN_.]*$`)
 
 // loadTools reads the definitions in a JSON file, or those of a Python module:attribute.
 func loadTools(ctx context.Context, source string) ([]toolDefinition, error) {
-	data, err := readToolFile(source)
-	if err != nil && pythonObject.MatchString(source) {
-		data, err = askPython(ctx, source)
-	}
-	if err != nil {
+	var file io.Reader
+	if f, err := os.Open(source); err == nil {
+		defer f.Close()
+		file = f
+	} else if !pythonObject.MatchString(source) {
+		return nil, fmt.Errorf("cannot read the tools: %w: give a JSON file, or module:attribute for a Python agent", err)
+	} else if file, err = askPython(ctx, source); err != nil {
 		return nil, err
 	}
-	src, err := text.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", source, err)
+	var tools []toolDefinition
+	src, err := text.Read(file, maxToolList)
+	if err == nil {
+		tools, err = parseTools(src)
 	}
-	tools, err := parseTools(src)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: give a JSON list of tool definitions, as OpenAI, Anthropic or an MCP server takes them", source, err)
 	}
 	return tools, nil
 }
 
-func readToolFile(path string) (data []byte, err error) {
-	f, err := os.Open(path)
-	if err == nil {
-		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, maxToolList+1))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the tools: %w: give a JSON file, or module:attribute for a Python agent", err)
-	} else if len(data) > maxToolList {
-		return nil, fmt.Errorf("%s is over the limit of 16 MiB: check that it is the right file", path)
-	}
-	return data, nil
-}
-
-func askPython(ctx context.Context, object string) ([]byte, error) {
+func askPython(ctx context.Context, object string) (io.Reader, error) {
 	python := os.Getenv("TOLLHOUSE_PYTHON")
 	for _, name := range []string{"python", "python3"} {
 		if path, err := exec.LookPath(name); python == "" && err == nil {
@@ -84,12 +72,12 @@ func askPython(ctx context.Context, object string) ([]byte, error) {
 		return nil, fmt.Errorf("%s could not list the tools of %s: %.500q: run this where the agent and the tollhouse package can be imported",
 			python, object, cmp.Or(strings.TrimSpace(lines[len(lines)-1]), err.Error()))
 	}
-	return out, nil
+	return bytes.NewReader(out), nil
 }
 
 func parseTools(src string) ([]toolDefinition, error) {
-	if !gjson.Valid(src) {
-		return nil, errors.New("it is not valid JSON")
+	if err := text.CheckJSON(src); err != nil {
+		return nil, err
 	}
 	list := first(gjson.Parse(src), "tools", "result.tools", "functions", "@this")
 	if !list.IsArray() || len(list.Array()) == 0 {
@@ -98,7 +86,7 @@ func parseTools(src string) ([]toolDefinition, error) {
 	var tools []toolDefinition
 	seen := map[string]bool{}
 	for i, item := range list.Array() {
-		item = first(item, "function", "@this")
+		item = first(item, "function", "custom", "@this")
 		name := first(item, "name", "title").Str
 		if kind := item.Get("type").Str; name == "" && kind != "" && kind != "object" && kind != "function" {
 			continue // one that the provider runs itself, such as web_search
@@ -108,9 +96,20 @@ func parseTools(src string) ([]toolDefinition, error) {
 			return nil, fmt.Errorf("it lists the tool %.80q twice", name)
 		}
 		seen[name] = true
+		// A tool would otherwise seem to have no arguments, and get no rule for them.
+		for key := range item.ForEach {
+			for _, known := range []string{"description", "parameters", "input_schema", "inputSchema"} {
+				if key.Str != known && strings.EqualFold(key.Str, known) {
+					return nil, fmt.Errorf("the tool %.80q has the key %q for %q", name, key.Str, known)
+				}
+			}
+		}
 		tools = append(tools, toolDefinition{
 			name, item.Get("description").Str, first(item, "parameters", "input_schema", "inputSchema", "@this"), item.Get("annotations"),
 		})
+	}
+	if len(tools) == 0 {
+		return nil, errors.New("it lists no tool with a name")
 	}
 	return tools, nil
 }
