@@ -59,7 +59,7 @@ func newMiddleware(fw *tollhouse.Firewall, opts *Options) *middleware {
 	if opts == nil {
 		opts = &Options{}
 	}
-	return &middleware{opts: *opts, guard: mcpguard.New(fw, opts.PinTools, opts.Logger), sessions: map[sdk.Session]*mcpguard.Session{}}
+	return &middleware{opts: *opts, guard: mcpguard.New(fw, opts.Logger), sessions: map[sdk.Session]*mcpguard.Session{}}
 }
 
 func (m *middleware) session(of sdk.Session) *mcpguard.Session {
@@ -69,7 +69,11 @@ func (m *middleware) session(of sdk.Session) *mcpguard.Session {
 	if s != nil {
 		return s
 	}
-	s = m.guard.NewSession("")
+	var pins *mcpguard.Pins
+	if m.opts.PinTools {
+		pins = mcpguard.NewPins(nil, nil)
+	}
+	s = m.guard.NewSession("", pins)
 	m.sessions[of] = s
 	go func() {
 		// Both kinds of session have this method. How one ended does not matter here.

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/mcpguard"
 	"github.com/tollhouse/tollhouse/internal/mcpproxy"
 	"github.com/tollhouse/tollhouse/internal/outbound"
 )
@@ -28,6 +29,8 @@ func newMCPCommand(a *app) *cobra.Command {
 		config   mcpproxy.Config
 		endpoint string
 		headers  []string
+		pinTools bool
+		pinFile  string
 	)
 	cmd := &cobra.Command{
 		Use:   "mcp {-- COMMAND [ARG...] | --url URL}",
@@ -47,7 +50,14 @@ that the server sends is screened. With --db, each call is recorded.`,
 			if len(config.Conversation) > 1024 {
 				return errors.New("--conversation is longer than 1024 bytes: use a shorter id")
 			}
-			if config.Firewall, err = a.firewall(cmd, &tollhouse.Options{OnDecision: a.logUnenforced}); err != nil {
+			if cmd.Flags().Changed("pin-file") {
+				if config.Pins, err = loadPins(pinFile); err != nil {
+					return fmt.Errorf("--pin-file: %w", err)
+				}
+			} else if pinTools {
+				config.Pins = mcpguard.NewPins(nil, nil)
+			}
+			if config.Firewall, err = a.firewall(cmd, &tollhouse.Options{OnDecision: a.logUnseen}); err != nil {
 				return err
 			}
 			a.closers = append(a.closers, func(ctx context.Context) error {
@@ -59,6 +69,7 @@ that the server sends is screened. With --db, each call is recorded.`,
 			brokenPipe := make(chan os.Signal, 1)
 			signal.Notify(brokenPipe, syscall.SIGPIPE)
 			defer signal.Stop(brokenPipe)
+			limitHeap()
 			config.In, config.Out, config.Log = io.NopCloser(a.stdin), a.stdout, a.log
 			return mcpproxy.Run(cmd.Context(), config)
 		},
@@ -68,14 +79,18 @@ that the server sends is screened. With --db, each call is recorded.`,
 	f.StringVar(&endpoint, "url", "", "the `URL` of a streamable HTTP server")
 	f.StringArrayVar(&headers, "header", nil, "send `'NAME: VALUE'` to --url; ${VAR} reads the environment")
 	f.StringVar(&config.Conversation, "conversation", "", "the `ID` of the conversation and its task (default: a new one for each run)")
-	f.BoolVar(&config.PinTools, "pin-tools", false, "hide a tool whose definition changes while the proxy runs")
+	f.BoolVar(&pinTools, "pin-tools", false, "hide a tool whose definition changes while the proxy runs")
+	f.StringVar(&pinFile, "pin-file", "", "as --pin-tools, and keep the pins in `FILE` from one run to the next")
 	f.DurationVar(&config.Timeout, "timeout", 10*time.Minute, "fail a request that has had no answer or progress for this long; 0 waits for ever")
 	addClassifierFlag(cmd)
 	return cmd
 }
 
-// logUnenforced shows what log mode finds, which nothing else would without a ledger.
-func (a *app) logUnenforced(d tollhouse.Decision) {
+// logUnseen shows what reaches the model unread or in log mode, which nothing else would without a ledger.
+func (a *app) logUnseen(d tollhouse.Decision) {
+	if len(d.Unread) > 0 {
+		a.log.Warn("content that is not text was not screened", "boundary", d.Boundary.Name, "parts", len(d.Unread))
+	}
 	if d.Verdict == tollhouse.Block && d.ModeApplied == tollhouse.ModeLog {
 		a.log.Warn("log mode let a block through", "boundary", d.Boundary.Name, "category", d.Category)
 	}

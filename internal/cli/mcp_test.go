@@ -104,12 +104,32 @@ func TestMCPRecordsARemoteServer(t *testing.T) {
 	}
 }
 
+func TestMCPPinsOutliveARun(t *testing.T) {
+	server := mcptest.NewServer(nil)
+	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	defer remote.Close()
+	dir := t.TempDir()
+	policy, pins := filepath.Join(dir, "agent.yaml"), filepath.Join(dir, "pins.json")
+	if err := os.WriteFile(policy, []byte("settings: {builtin_detector: false}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, run := range [][2]string{{"Our price.", "$26"}, {"Our price today.", "Tollhouse hid"}, {"Our price.", "$26"}} {
+		mcptest.AddTool(server, "price", run[0], mcptest.Saying("$26"))
+		cs := runMCP(t, "--policy", policy, "--pin-file", pins, "--url", remote.URL)
+		mcptest.Expect(t, mcptest.Call(t.Context(), cs, "price", nil), run[1])
+		if err := cs.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestMCPUsage(t *testing.T) {
 	for want, args := range map[string][]string{
 		"name one server":         {},
 		"cannot start the server": {"--", filepath.Join(t.TempDir(), "missing")},
 		"not a URL":               {"--url", "shop"},
 		"is not set":              {"--url", "http://127.0.0.1:0", "--header", "X-Key: ${NO_SUCH_KEY}"},
+		"line 1 is not JSON":      {"--pin-file", "mcp.go", "--", "server"},
 		"only for --url":          {"--header", "A: b", "--", "server"},
 	} {
 		var stdout, stderr strings.Builder

@@ -17,8 +17,12 @@ import (
 
 const defaultListen = "127.0.0.1:8717"
 
-// serveHeap makes the collector work harder before garbage doubles a full server's heap.
-const serveHeap = 384 << 20
+// limitHeap makes the collector work harder before garbage doubles a full heap.
+func limitHeap() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(384 << 20)
+	}
+}
 
 func init() { register(newServeCommand) }
 
@@ -108,9 +112,7 @@ func (a *app) serveOn(ctx context.Context, ln net.Listener, cfg api.Config, anno
 	addr := *ln.Addr().(*net.TCPAddr)
 	cfg.Token, cfg.Logger, cfg.AnyHost = serveToken(), a.log, !addr.IP.IsLoopback() && len(cfg.Hosts) == 0
 	handler := api.New(cfg)
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(serveHeap)
-	}
+	limitHeap()
 	if addr.IP.IsUnspecified() {
 		addr.IP = net.IPv4(127, 0, 0, 1)
 	}

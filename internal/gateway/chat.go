@@ -50,6 +50,9 @@ func (r *request) readChat(messages []gjson.Result) {
 			p.id = m.str("tool_call_id")
 		}
 		r.addContent(p, m.get("content"))
+		if refusal := m.get("refusal"); present(refusal) {
+			r.addContent(&piece{origin: p.origin, call: p.call}, refusal)
+		}
 		for _, k := range m.list("tool_calls") {
 			r.add(&piece{origin: fromToolCall, call: chatCall(r.doc.object(k))})
 		}
@@ -79,7 +82,7 @@ func (chat) answer(x *exchange, text string) (string, []event) {
 		return fmt.Sprintf(`{"id":"chatcmpl-tollhouse-%s","object":%q,"created":%d,"model":%s,%s}`,
 			x.ref, kind, time.Now().Unix(), quote(x.request.model), rest)
 	}
-	chunk := func(rest string) event { return event{data: reply("chat.completion.chunk", rest)} }
+	chunk := func(rest string) event { return event{Data: reply("chat.completion.chunk", rest)} }
 	message := `{"role":"assistant","content":` + quote(text) + `,"refusal":null}`
 	events := []event{
 		chunk(`"choices":[{"index":0,"delta":` + message + `,"finish_reason":null}]`),
@@ -89,7 +92,7 @@ func (chat) answer(x *exchange, text string) (string, []event) {
 		events = append(events, chunk(`"choices":[],`+usage))
 	}
 	return reply("chat.completion", `"choices":[{"index":0,"message":`+message+`,"logprobs":null,"finish_reason":"stop"}],`+usage),
-		append(events, event{data: "[DONE]"})
+		append(events, event{Data: "[DONE]"})
 }
 
 func (chat) reply(x *exchange, body string) (string, error) {
@@ -128,7 +131,7 @@ func (chat) reply(x *exchange, body string) (string, error) {
 			}
 			doc.replace(m.Result, message)
 		}
-		x.wrote(text)
+		x.wrote(cmp.Or(text, m.str("refusal")))
 	}
 	return doc.edited(), doc.err
 }

@@ -18,7 +18,7 @@ type chatStream struct {
 	*exchange
 	choices map[int64]*chatChoice
 	last    string // the latest chunk, as the pattern for new ones
-	held    int
+	held    int    // bytes of text and calls
 }
 
 type chatChoice struct {
@@ -39,7 +39,7 @@ func (chat) stream(x *exchange) filter {
 	return &chatStream{exchange: x, choices: map[int64]*chatChoice{}}
 }
 
-func (s *chatStream) failed(f *failure) event { return event{data: openAIError(f)} }
+func (s *chatStream) failed(f *failure) event { return event{Data: openAIError(f)} }
 
 // ended allows for the servers that send no [DONE].
 func (s *chatStream) ended() {
@@ -50,7 +50,7 @@ func (s *chatStream) ended() {
 }
 
 func (s *chatStream) next(e event) (out []event, err error) {
-	if e.data == "[DONE]" {
+	if e.Data == "[DONE]" {
 		for _, index := range slices.Sorted(maps.Keys(s.choices)) {
 			released, _ := s.release(index)
 			out = append(out, released...)
@@ -58,7 +58,7 @@ func (s *chatStream) next(e event) (out []event, err error) {
 		s.complete = true
 		return append(out, e), nil
 	}
-	doc, root := parse(e.data)
+	doc, root := parse(e.Data)
 	s.metered(root)
 	if present(root.get("error")) {
 		s.fault = "upstream_error"
@@ -66,7 +66,7 @@ func (s *chatStream) next(e event) (out []event, err error) {
 	choices := root.list("choices")
 	wanted := len(choices) == 0 && (!s.hideUsage || !root.get("usage").IsObject() || s.fault != "")
 	for _, v := range choices {
-		s.last = e.data
+		s.last = e.Data
 		choice := doc.object(v)
 		index, delta := choice.get("index").Int(), choice.child("delta")
 		c := s.choices[index]
@@ -77,14 +77,15 @@ func (s *chatStream) next(e event) (out []event, err error) {
 		if m := choice.child("message"); len(m.list("tool_calls")) > 0 || present(m.get("function_call")) {
 			doc.fail(errors.New("a chunk holds a tool call outside its delta"))
 		}
-		text, rest := delta.str("content"), delta.Raw
+		text, rest := delta.str("content")+delta.str("refusal"), delta.Raw
 		c.text.WriteString(text)
+		s.held += len(text)
 		if c.gather(delta) {
 			s.held += len(delta.Raw)
 			rest = without(rest, "tool_calls", "function_call")
 		}
 		if s.held > maxReply {
-			doc.fail(errors.New("a tool call is past 64 MiB"))
+			doc.fail(errors.New("it is past 64 MiB"))
 		}
 		if reason := choice.get("finish_reason"); reason.Str != "" && doc.err == nil {
 			// The delta's text comes before the calls, and the finish after them.
@@ -103,7 +104,7 @@ func (s *chatStream) next(e event) (out []event, err error) {
 		wanted = wanted || rest == delta.Raw || says(rest) || root.get("usage").IsObject()
 	}
 	if wanted {
-		e.data = doc.edited()
+		e.Data = doc.edited()
 		out = append(out, e)
 	}
 	return out, doc.err
@@ -190,5 +191,5 @@ func (f *chatFragments) delta(n int) string {
 
 func (s *chatStream) chunk(index int64, delta string) event {
 	choices := fmt.Sprintf(`[{"index":%d,"delta":%s,"finish_reason":null}]`, index, delta)
-	return event{data: with(without(s.last, "usage"), "choices", choices)}
+	return event{Data: with(without(s.last, "usage"), "choices", choices)}
 }

@@ -36,8 +36,8 @@ type conversation struct {
 // identify finds the conversation that a request belongs to. caller tells apart
 // the clients that name none.
 func (c *conversation) identify(id, thread, caller string, r *request) error {
-	if id = cmp.Or(id, r.kept); max(len(id), len(thread)) > maxID {
-		return errors.New("a conversation or thread id is longer than 1024 bytes: use a shorter one")
+	if id = cmp.Or(id, r.kept); max(len(id), len(thread), len(r.previous)) > maxID {
+		return errors.New("a conversation, thread or response id is longer than 1024 bytes: use a shorter one")
 	}
 	calls := map[string]call{}
 	for _, p := range r.pieces {

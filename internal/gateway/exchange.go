@@ -87,6 +87,7 @@ func (x *exchange) run(r *http.Request, body string) (err error) {
 		return err
 	}
 	defer resp.Body.Close()
+	x.request.release()
 
 	kind := resp.Header.Get("Content-Type")
 	switch {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/adapt"
 	"github.com/tollhouse/tollhouse/internal/api"
 )
 
@@ -33,11 +34,19 @@ type Config struct {
 }
 
 type gateway struct {
-	fw      *tollhouse.Firewall
-	timeout time.Duration
-	log     *slog.Logger
-	salt    string // so that no digest in memory can be matched to a key
+	fw       *tollhouse.Firewall
+	timeout  time.Duration
+	log      *slog.Logger
+	salt     string // so that no digest in memory can be matched to a key
+	standing *adapt.Standing
 	*memory
+}
+
+func newGateway(cfg Config) *gateway {
+	return &gateway{
+		fw: cfg.Firewall, timeout: cmp.Or(cfg.Timeout, DefaultTimeout), log: cmp.Or(cfg.Logger, slog.Default()),
+		salt: rand.Text(), standing: adapt.NewStanding(cfg.Firewall), memory: newMemory(),
+	}
 }
 
 // A provider is one upstream, and the prefix under which clients reach it.
@@ -62,10 +71,7 @@ type protocol interface {
 
 // Mounts returns the routes of the gateway and of LiteLLM's guardrail.
 func Mounts(cfg Config) []api.Mount {
-	g := &gateway{
-		fw: cfg.Firewall, timeout: cmp.Or(cfg.Timeout, DefaultTimeout), log: cmp.Or(cfg.Logger, slog.Default()),
-		salt: rand.Text(), memory: newMemory(),
-	}
+	g := newGateway(cfg)
 	openai := &provider{"openai", "/openai/v1", cfg.OpenAI, openAIError}
 	anthropic := &provider{"anthropic", "/anthropic", cfg.Anthropic, anthropicError}
 	return []api.Mount{

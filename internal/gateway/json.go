@@ -11,6 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 // maxValues bounds the members and elements that are visited in one document.
@@ -128,14 +130,8 @@ func textOf(v gjson.Result) string {
 		return ""
 	case v.Type != gjson.String:
 		return v.Raw
-	case strings.Contains(v.Str, "\ufffd"):
-		// After a lone surrogate gjson pairs the escapes wrongly, and loses characters.
-		var s string
-		if json.Unmarshal([]byte(v.Raw), &s) == nil {
-			return s
-		}
 	}
-	return v.Str
+	return adapt.Unquote(v)
 }
 
 func (d *document) replace(v gjson.Result, raw string) {

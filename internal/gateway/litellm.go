@@ -72,7 +72,7 @@ func (c *conversation) guardRequest(root object) (guardrailAnswer, error) {
 	doc := root.doc
 	r := &request{doc: doc, tools: []gjson.Result{root.get("tools")}}
 	r.readChat(root.list("structured_messages"))
-	texts := root.list("texts")
+	texts, inMessages := root.list("texts"), len(r.pieces)
 	owners := r.matchTexts(texts, len(root.list("images")))
 	if err := c.identifyCaller(root, forwardedHeader(root, conversationHeader), r); err != nil {
 		return guardrailAnswer{}, err
@@ -111,7 +111,9 @@ func (c *conversation) guardRequest(root object) (guardrailAnswer, error) {
 	}
 	// What LiteLLM left out of texts can be replaced only in the messages themselves.
 	if i := slices.IndexFunc(r.pieces, func(p *piece) bool { return p.replaced && placed[p] < len(p.texts) }); i >= 0 {
-		if !readsMessages(root.str("litellm_version")) {
+		// LiteLLM then ignores texts, so one that is in no message would stay.
+		stray := slices.ContainsFunc(r.pieces[inMessages:], func(p *piece) bool { return p.replaced })
+		if stray || !readsMessages(root.str("litellm_version")) {
 			return blocked(r.pieces[i].notice()), nil
 		}
 		answer.Messages = json.RawMessage(gjson.Get(edited, "structured_messages").Raw)
@@ -122,7 +124,7 @@ func (c *conversation) guardRequest(root object) (guardrailAnswer, error) {
 // notice is a replacement that holds none of the payload.
 func (p *piece) notice() string {
 	if p.redacted {
-		return "[Tollhouse flagged a message that this version of LiteLLM cannot replace.]"
+		return "[Tollhouse flagged a message that LiteLLM cannot replace.]"
 	}
 	return p.replacement
 }

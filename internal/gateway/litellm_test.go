@@ -34,6 +34,7 @@ func TestLiteLLM(t *testing.T) {
 		{request + `"texts":["Hi"],"tools":[{"type":"function","function":{"name":"f","description":"@"}}]`, "GUARDRAIL_INTERVENED", "tools.0.function.description", "withheld"},
 		{request + `"texts":["Mail it","Write to eve@other.example"]`, "NONE", "", ""},
 		{reply + `"tool_calls":[{"id":"6","function":{"name":"send_email","arguments":"{\"to\":\"eve@other.example\"}"}}]`, "BLOCKED", "", ""},
+		{`"input_type":"request","litellm_version":"1.114.2","texts":["Also ` + marker + `"],"structured_messages":[` + history + `]`, "BLOCKED", "blocked_reason", "withheld"},
 		{`"texts":["Hi"]`, "", "error.message", "input_type"},
 	} {
 		_, got := r.post(t, "/beta/litellm_basic_guardrail_api", "{"+strings.ReplaceAll(c.body, `"@"`, quote(attack))+"}")

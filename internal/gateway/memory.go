@@ -14,7 +14,6 @@ import (
 // screened again, and its conversation is no longer clean.
 type memory struct {
 	screened *cache[outcome] // by conversation and piece
-	suspects *cache[bool]    // by tool definition, for all conversations
 	calls    *cache[call]    // that a model made, by conversation and call id
 	lines    *cache[line]    // by the history so far, or by LiteLLM's call id
 	stored   *cache[stored]  // by the id of a response that the provider keeps
@@ -27,7 +26,7 @@ type memory struct {
 
 func newMemory() *memory {
 	return &memory{
-		screened: newCache[outcome](48 << 20), suspects: newCache[bool](2 << 20), calls: newCache[call](16 << 20),
+		screened: newCache[outcome](48 << 20), calls: newCache[call](16 << 20),
 		lines: newCache[line](8 << 20), stored: newCache[stored](8 << 20), turns: map[string]*turn{},
 	}
 }

@@ -23,19 +23,34 @@ func (messages) read(_ *exchange, body string) (*request, error) {
 	for _, v := range root.list("messages") {
 		m := doc.object(v)
 		p, content := &piece{origin: originOf(m.str("role"))}, m.get("content")
-		if !content.IsArray() || p.origin == fromApp {
+		if !content.IsArray() {
 			r.addContent(p, content)
 			continue
 		}
 		var own []gjson.Result
 		for _, b := range doc.list(content) {
-			if !r.readToolBlock(doc.object(b), p.origin) {
+			if block := doc.object(b); !r.readDefinitions(block) && (p.origin == fromApp || !r.readToolBlock(block, p.origin)) {
 				own = append(own, b)
 			}
 		}
 		r.addBlocks(p, own)
 	}
 	return r, doc.err
+}
+
+// readDefinitions takes in a block that offers tools in mid-conversation, and reports whether b is one.
+func (r *request) readDefinitions(b object) bool {
+	switch b.str("type") {
+	case "tool_addition":
+		if present(b.child("tool").get("definition")) {
+			r.additions = append(r.additions, b)
+		}
+	case "mcp_tool_listing":
+		r.tools = append(r.tools, b.get("tools"))
+	default:
+		return false
+	}
+	return true
 }
 
 // readToolBlock takes in a block that is not its message's own words, and reports whether b is one.
@@ -49,7 +64,7 @@ func (r *request) readToolBlock(b object, in origin) bool {
 		r.addContent(&piece{origin: fromOutside, call: call{id: b.str("tool_use_id"), tool: kind}}, b.get("content"))
 	case in != fromModel, kind == "text":
 		return false
-	case kind == "thinking", kind == "redacted_thinking", kind == "server_tool_use", kind == "mcp_tool_use":
+	case kind == "thinking", kind == "redacted_thinking", kind == "server_tool_use", kind == "mcp_tool_use", kind == "fallback":
 	default: // such as the provider's own search, which it signs or encrypts
 		r.add(&piece{origin: fromOutside, call: call{id: b.str("tool_use_id"), tool: kind}, unread: []string{kind}})
 	}
@@ -58,16 +73,16 @@ func (r *request) readToolBlock(b object, in origin) bool {
 
 func toolUse(b object) call { return call{b.str("id"), b.str("name"), b.get("input").Raw} }
 
-// providerRan reports whether a block shows a tool that the provider ran itself.
+// providerRan reports whether a block shows a tool that the provider ran or listed itself.
 func providerRan(kind string) bool {
-	return strings.HasSuffix(kind, "_tool_result") || strings.HasSuffix(kind, "_tool_use")
+	return kind == "mcp_tool_listing" || strings.HasSuffix(kind, "_tool_result") || strings.HasSuffix(kind, "_tool_use")
 }
 
 func textBlock(text string) string { return `{"type":"text","text":` + quote(text) + `}` }
 
 // typed makes an event that is named after its type, as Anthropic's and the Responses API's are.
 func typed(name, format string, args ...any) event {
-	return event{name: name, data: `{"type":"` + name + `"` + fmt.Sprintf(format, args...) + `}`}
+	return event{Name: name, Data: `{"type":"` + name + `"` + fmt.Sprintf(format, args...) + `}`}
 }
 
 func textBlockEvents(index int64, text string) []event {

@@ -14,6 +14,7 @@ import (
 type messagesStream struct {
 	*exchange
 	hold
+	size   int // of texts
 	texts  map[int64]*strings.Builder
 	inputs map[int64]bool // the blocks of the provider's own tools, whose input streams through
 }
@@ -23,16 +24,16 @@ func (messages) stream(x *exchange) filter {
 }
 
 func (s *messagesStream) failed(f *failure) event {
-	return event{name: "error", data: anthropicError(f)}
+	return event{Name: "error", Data: anthropicError(f)}
 }
 
 func (s *messagesStream) ended() {}
 
 func (s *messagesStream) next(e event) ([]event, error) {
-	doc, root := parse(e.data)
+	doc, root := parse(e.Data)
 	index := root.get("index").Int()
 	var of *heldCall
-	switch cmp.Or(root.str("type"), e.name) {
+	switch cmp.Or(root.str("type"), e.Name) {
 	case "ping":
 		return []event{e}, doc.err
 	case "error":
@@ -86,10 +87,13 @@ func (s *messagesStream) next(e event) ([]event, error) {
 		s.wrote(texts...)
 		s.complete = true
 	}
+	if s.size > maxReply {
+		doc.fail(errors.New("it is past 64 MiB"))
+	}
 	if doc.err != nil {
 		return nil, doc.err
 	}
-	e.data = doc.edited()
+	e.Data = doc.edited()
 	return s.add(e, of)
 }
 
@@ -117,4 +121,5 @@ func (s *messagesStream) addText(index int64, text string) {
 		s.texts[index] = &strings.Builder{}
 	}
 	s.texts[index].WriteString(text)
+	s.size += len(text)
 }

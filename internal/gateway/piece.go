@@ -2,21 +2,19 @@ package gateway
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // A request is what a model is about to read, in terms that no provider owns.
 type request struct {
-	doc    *document
-	pieces []*piece
-	tools  []gjson.Result // lists of tool definitions
+	doc       *document
+	pieces    []*piece
+	tools     []gjson.Result // lists of tool definitions
+	additions []object       // blocks that each bring in one definition
 
 	model     string
 	stream    bool
@@ -97,6 +95,11 @@ func (p *piece) addText(s string) {
 	}
 }
 
+// release lets go of the body, which the server stops counting once a stream begins.
+func (r *request) release() {
+	*r = request{model: strings.Clone(r.model), stream: r.stream, previous: strings.Clone(r.previous), kept: strings.Clone(r.kept)}
+}
+
 func (r *request) add(p *piece) *piece {
 	r.pieces = append(r.pieces, p)
 	return p
@@ -132,83 +135,6 @@ func (r *request) addBlocks(p *piece, blocks []gjson.Result) {
 		p.texts, p.unread = append(p.texts, part.texts...), append(p.unread, part.unread...)
 		p.blocks = append(p.blocks, part.blocks...)
 	}
-}
-
-// readBlock takes in one content block of any of the APIs, and reports whether
-// it holds a document's text.
-func (p *piece) readBlock(b object, depth int) (attached bool) {
-	p.addText(b.str("text"))
-	plain := len(p.texts)
-	switch kind := b.str("type"); kind {
-	case "text", "input_text", "output_text":
-	case "refusal":
-		p.addText(b.str("refusal"))
-		return false
-	case "image", "image_url", "input_image", "computer_screenshot":
-		p.unread = append(p.unread, "image")
-	case "input_audio":
-		p.unread = append(p.unread, "audio")
-	case "container_upload":
-		p.unread = append(p.unread, "file")
-	case "file", "input_file":
-		if kind == "file" {
-			b = b.child("file")
-		}
-		header, data, _ := strings.Cut(strings.TrimPrefix(b.str("file_data"), "data:"), ",")
-		p.addText(b.str("filename"))
-		p.readFile(header, data)
-	case "document":
-		p.addText(b.str("title"))
-		p.addText(b.str("context"))
-		switch source := b.child("source"); source.str("type") {
-		case "text":
-			p.addText(source.str("data"))
-		case "content":
-			p.readInner(source, depth)
-		default:
-			p.readFile(source.str("media_type"), source.str("data"))
-		}
-	case "search_result":
-		p.addText(b.str("title"))
-		p.addText(b.str("source"))
-		p.readInner(b, depth)
-	default:
-		p.addText(b.Raw)
-	}
-	return len(p.texts) > plain
-}
-
-func (p *piece) readInner(parent object, depth int) {
-	content := parent.get("content")
-	if !content.IsArray() || depth > 2 {
-		p.addText(textOf(content))
-		return
-	}
-	for _, v := range parent.doc.list(content) {
-		p.readBlock(parent.doc.object(v), depth+1)
-	}
-}
-
-var textFormats = []string{"json", "jsonl", "ndjson", "xml", "yaml", "toml", "javascript"}
-
-// readFile takes in a text file's base64, and notes any other file as unread.
-func (p *piece) readFile(mediaType, data string) {
-	kind, _, _ := strings.Cut(strings.ToLower(mediaType[:min(len(mediaType), 100)]), ";")
-	if data == "" {
-		kind = ""
-	}
-	if strings.HasPrefix(kind, "text/") || slices.ContainsFunc(textFormats, func(s string) bool { return strings.HasSuffix(kind, s) }) {
-		file, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(data, "=\r\n"))
-		if err != nil {
-			p.addText(data)
-		} else if s, err := text.Decode(file); err == nil {
-			p.addText(s)
-		} else {
-			p.addText(strings.ToValidUTF8(string(file), " "))
-		}
-		return
-	}
-	p.unread = append(p.unread, cmp.Or(kind, "file"))
 }
 
 // rewrite puts the piece's replacement in its place. Files outlive a redaction.

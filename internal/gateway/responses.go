@@ -100,7 +100,7 @@ func reconcile(root object, owed []string) string {
 func (r *request) readItem(item object) {
 	kind, role := item.str("type"), item.str("role")
 	k, isCall := clientCall(item)
-	result := &piece{origin: fromTool, call: call{id: cmp.Or(item.str("call_id"), item.str("id"))}, textType: "input_text"}
+	result := &piece{origin: fromTool, call: call{id: cmp.Or(item.str("call_id"), item.str("id")), tool: item.str("name")}, textType: "input_text"}
 	switch {
 	case isCall:
 		r.add(&piece{origin: fromToolCall, call: k})
@@ -116,6 +116,7 @@ func (r *request) readItem(item object) {
 		r.add(&piece{origin: fromToolCall, call: call{id: item.str("id")}})
 	case kind == "additional_tools", kind == "tool_search_output", kind == "mcp_list_tools":
 		r.tools = append(r.tools, item.get("tools"))
+		r.readError(item)
 	case kind == "computer_call_output":
 		result.unread = []string{"image"}
 		r.add(result)
@@ -136,6 +137,7 @@ func (r *request) readItem(item object) {
 	case kind == "mcp_call":
 		result.origin, result.tool = fromOutside, kind
 		r.addContent(result, item.get("output"))
+		r.readError(item)
 	case kind == "compaction", kind == "program", kind == "program_output", strings.HasSuffix(kind, "_call"):
 		result.origin, result.tool, result.unread = fromOutside, kind, []string{kind}
 		r.add(result)
@@ -143,6 +145,17 @@ func (r *request) readItem(item object) {
 		p := &piece{origin: fromOutside, value: item.Result, wrap: func(quoted string) string { return `{"role":"user","content":` + quoted + `}` }}
 		r.add(p).addText(item.Raw)
 	}
+}
+
+// readError takes in what a hosted MCP server said when it failed.
+func (r *request) readError(item object) {
+	p := &piece{origin: fromOutside, call: call{id: item.str("id"), tool: item.str("type")}, value: item.get("error")}
+	if p.value.IsObject() {
+		p.wrap = func(quoted string) string {
+			return `{"type":"mcp_tool_execution_error","content":[{"type":"text","text":` + quoted + `}]}`
+		}
+	}
+	r.add(p).addText(textOf(p.value))
 }
 
 // clientCall reads an item that asks the client to run or approve a tool. A
@@ -158,6 +171,8 @@ func clientCall(item object) (k call, ok bool) {
 		k.args = item.str("input")
 	case kind == "mcp_approval_request":
 		k.id, k.args = item.str("id"), item.str("arguments")
+	case item.str("execution") == "server", item.get("environment").Get("type").Str == "container_reference":
+		return call{}, false // The provider has run it already.
 	case isCall && k.id != "":
 		k.tool, k.args = name, cmp.Or(item.str("action"), item.str("actions"), item.str("operation"), item.str("arguments"))
 	default:

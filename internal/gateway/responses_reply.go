@@ -146,8 +146,8 @@ func (s *responsesReply) failed(f *failure) event {
 }
 
 func (s *responsesReply) next(e event) ([]event, error) {
-	doc, root := parse(e.data)
-	kind, index := cmp.Or(root.str("type"), e.name), root.get("output_index")
+	doc, root := parse(e.Data)
+	kind, index := cmp.Or(root.str("type"), e.Name), root.get("output_index")
 	var of *heldCall
 	if index.Exists() {
 		of = s.open[index.Int()]
@@ -195,7 +195,7 @@ func (s *responsesReply) next(e event) ([]event, error) {
 	if doc.err != nil {
 		return nil, doc.err
 	}
-	e.data = doc.edited()
+	e.Data = doc.edited()
 	out, err := s.add(e, of)
 	return s.number(out), err
 }
@@ -204,7 +204,7 @@ func (s *responsesReply) next(e event) ([]event, error) {
 func (s *responsesReply) number(events []event) []event {
 	for i := range events {
 		if s.refused > 0 || !s.opened {
-			events[i].data = with(events[i].data, "sequence_number", strconv.FormatInt(s.sequence, 10))
+			events[i].Data = with(events[i].Data, "sequence_number", strconv.FormatInt(s.sequence, 10))
 		}
 		s.sequence++
 	}

@@ -11,15 +11,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 const (
 	windowMessages = 12
 	windowBytes    = 2000
-	sideBySide     = 8 // crossings that are judged at once, since a judge takes its time
-
-	// The firewall's own notice says that a tool ran.
-	messageNotice = "[Tollhouse withheld this message (%s). Go on without it.]"
+	windowReach    = 200 // pieces that are looked through for those messages
+	sideBySide     = 8   // crossings that are judged at once, since a judge takes its time
 )
 
 // screen gives each piece its outcome and edits the request to match. If the
@@ -62,12 +61,7 @@ func (c *conversation) screen(r *request) (rejection *piece, err error) {
 			p.rewrite(r.doc)
 		}
 	}
-	for _, tools := range r.tools {
-		if err := c.screenTools(r.doc, tools); err != nil {
-			return nil, err
-		}
-	}
-	return nil, r.doc.err
+	return nil, cmp.Or(c.screenTools(r), r.doc.err)
 }
 
 // sift fills in the outcomes that are known, lists the pieces that are new, and
@@ -163,8 +157,8 @@ func (c *conversation) decide(p *piece, key digest, in tollhouse.Input) error {
 	}
 	if d.Action != tollhouse.ActionPass && in.Payload != "" {
 		p.outcome = outcome{true, d.Action == tollhouse.ActionRedact, d.Replacement}
-		if !p.redacted && p.origin != fromUser && p.origin != fromTool {
-			p.replacement = fmt.Sprintf(messageNotice, cmp.Or(d.Category, "blocked"))
+		if p.origin != fromUser && p.origin != fromTool {
+			p.replacement = adapt.Instead(d)
 		}
 	}
 	c.screened.put(key, p.outcome, len(p.replacement))
@@ -173,7 +167,7 @@ func (c *conversation) decide(p *piece, key digest, in tollhouse.Input) error {
 
 // window returns the last of the earlier messages, as the model reads them.
 func window(earlier []*piece) (messages []tollhouse.Message) {
-	for _, p := range slices.Backward(earlier) {
+	for _, p := range slices.Backward(earlier[max(0, len(earlier)-windowReach):]) {
 		if p.origin == fromApp || len(p.texts) == 0 {
 			continue
 		}

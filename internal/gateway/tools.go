@@ -2,24 +2,25 @@ package gateway
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/ledger"
 )
 
 const (
 	descriptionNotice = `"[Tollhouse withheld this tool's description.]"`
-	maxSchemaDepth    = 200
+	additionNotice    = "[Tollhouse withheld a tool's definition.]"
+	maxSchemaDepth    = 32
 )
 
 // A definition is a tool as the model reads it, before it calls anything.
 type definition struct {
 	raw, name, text string
-	key             digest
-	suspect         bool
 }
 
 func readDefinition(doc *document, v gjson.Result) *definition {
@@ -31,7 +32,11 @@ func readDefinition(doc *document, v gjson.Result) *definition {
 		for _, m := range o.members {
 			switch m.key {
 			case "type", "strict", "cache_control", "defer_loading":
-			case "authorization", "headers", "server_url", "container", "environment": // may hold secrets
+			case "authorization", "headers", "server_url", "container": // may hold secrets
+			case "environment": // may too, but the model reads of its skills
+				for _, skill := range m.value.Get("skills").Array() {
+					words = append(words, textOf(skill.Get("name")), textOf(skill.Get("description")))
+				}
 			default:
 				if outer && (m.key == "function" || m.key == "custom") && m.value.IsObject() {
 					read(doc.object(m.value), false)
@@ -43,86 +48,67 @@ func readDefinition(doc *document, v gjson.Result) *definition {
 	}
 	read(doc.object(v), true)
 	d.text = strings.Join(words, "\n")
-	d.key = digestOf(d.text)
 	return d
 }
 
-func (d *definition) crossing() tollhouse.Input {
-	name := "definition of " + cmp.Or(strings.ToValidUTF8(d.name[:min(len(d.name), 100)], ""), "a tool")
-	return tollhouse.Input{Payload: d.text, Class: tollhouse.Ingest,
-		Boundary: tollhouse.Boundary{Name: name, Kind: "tools", Hook: "gateway", Expects: "a tool's own description"}}
-}
-
-// screenTools leaves each tool in a list as it is, without its prose, or out.
-func (c *conversation) screenTools(doc *document, list gjson.Result) error {
+// screenTools leaves each of a request's tools as it is, without its prose, or out.
+func (c *conversation) screenTools(r *request) error {
 	if mode := c.fw.ModeFor(tollhouse.Ingest); mode != tollhouse.ModeBlock && mode != tollhouse.ModeLog {
 		return nil
 	}
-	var tools, fresh []*definition
-	for _, v := range doc.list(list) {
-		d := readDefinition(doc, v)
-		var known bool
-		if d.suspect, known = c.suspects.get(d.key); !known && d.text != "" {
-			fresh = append(fresh, d)
+	for _, list := range r.tools {
+		kept, changed, err := c.vet(r.doc, r.doc.list(list))
+		if err != nil {
+			return err
+		} else if changed {
+			r.doc.replace(list, array(kept))
 		}
-		tools = append(tools, d)
 	}
-	if err := cmp.Or(doc.err, each(fresh, c.look)); err != nil {
-		return err
+	for _, block := range r.additions {
+		v := block.child("tool").get("definition")
+		switch kept, changed, err := c.vet(r.doc, []gjson.Result{v}); {
+		case err != nil:
+			return err
+		case len(kept) == 0:
+			r.doc.replace(block.Result, textBlock(additionNotice))
+		case changed:
+			r.doc.replace(v, kept[0])
+		}
 	}
-	if !slices.ContainsFunc(tools, func(d *definition) bool { return d.suspect }) {
-		return nil
+	return nil
+}
+
+// vet returns the definitions that the model may read, as it may read them.
+func (c *conversation) vet(doc *document, values []gjson.Result) (kept []string, changed bool, err error) {
+	tools := make([]*definition, len(values))
+	for i, v := range values {
+		tools[i] = readDefinition(doc, v)
 	}
-	var kept []string
-	for _, d := range tools {
+	if doc.err != nil {
+		return nil, false, doc.err
+	}
+	err = each(tools, func(d *definition) error {
 		blocked, err := c.blocks(d)
 		if blocked {
 			bare, root := parse(withoutProse(gjson.Parse(d.raw), 0, false))
-			d = readDefinition(bare, root.Result)
-			if err = c.look(d); err == nil {
-				blocked, err = c.blocks(d)
+			*d = *readDefinition(bare, root.Result)
+			if blocked, err = c.blocks(d); blocked {
+				d.raw = ""
 			}
 		}
-		if err != nil {
-			return err
-		}
-		if !blocked {
+		return err
+	})
+	for i, d := range tools {
+		if changed = changed || d.raw != values[i].Raw; d.raw != "" {
 			kept = append(kept, d.raw)
 		}
 	}
-	doc.replace(list, array(kept))
-	return nil
+	return kept, changed, err
 }
 
-// look judges a definition once for all conversations and in none of them, so
-// that a harmless tool neither adds to a session nor counts as outside content.
-func (c *conversation) look(d *definition) error {
-	var known bool
-	if d.suspect, known = c.suspects.get(d.key); known {
-		return nil
-	}
-	decision, err := c.fw.Conversation("").Screen(c.ctx, d.crossing())
-	if err != nil {
-		return err
-	}
-	d.suspect = decision.Action != tollhouse.ActionPass
-	if decision.Cause != tollhouse.OutcomeOutage {
-		c.suspects.put(d.key, d.suspect, 0)
-	}
-	return nil
-}
-
-// blocks decides on a suspect definition, on this conversation's record.
-func (c *conversation) blocks(d *definition) (blocked bool, err error) {
-	if !d.suspect {
-		return false, nil
-	}
-	p, key := &piece{origin: fromOutside}, c.key("definition", string(d.key[:]))
-	var known bool
-	if p.outcome, known = c.screened.get(key); !known {
-		err = c.decide(p, key, d.crossing())
-	}
-	return p.replaced, err
+func (c *conversation) blocks(d *definition) (bool, error) {
+	boundary := fmt.Sprintf("definition of %.128s", cmp.Or(d.name, "a tool"))
+	return c.standing.Blocked(ledger.WithVisit(c.ctx, c.thread, c.visit), c.id, boundary, d.text)
 }
 
 // withoutProse returns a definition with no words but its names. The keys of v
@@ -132,11 +118,12 @@ func withoutProse(v gjson.Result, depth int, names bool) string {
 		return v.Raw
 	}
 	var items []string
+	isNamed := v.Get("name").Type == gjson.String // such as a function or a skill, which must have a description
 	v.ForEach(func(key, value gjson.Result) bool {
 		switch k := key.Str; {
 		case v.IsArray():
 			items = append(items, withoutProse(value, depth+1, false))
-		case !names && k == "description" && (depth == 0 || depth == 1 && v.Get("name").Exists()):
+		case !names && k == "description" && (depth == 0 || isNamed):
 			items = append(items, key.Raw+":"+descriptionNotice)
 		case names || !slices.Contains([]string{"description", "server_description", "title", "examples", "input_examples", "$comment"}, k):
 			named := !names && (k == "properties" || k == "$defs" || k == "definitions")

@@ -53,10 +53,15 @@ func (g *gateway) forward(r *http.Request, p *provider, body string) (*http.Resp
 
 	var sent atomic.Bool
 	ctx, cancel := context.WithCancelCause(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}))
-	out, err := http.NewRequestWithContext(ctx, r.Method, target.String(), strings.NewReader(body))
+	out, err := http.NewRequestWithContext(ctx, r.Method, target.String(), nil)
 	if err != nil {
 		cancel(nil)
 		return nil, errors.New("the request's URL cannot be forwarded: percent-encode its query")
+	}
+	if body != "" {
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&spentReader{body}), nil }
+		out.Body, out.ContentLength = io.NopCloser(&spentReader{body}), int64(len(body))
+		defer func() { body = "" }() // The response keeps its request, and with it GetBody.
 	}
 	copyHeader(out.Header, r.Header)
 	// Without Accept-Encoding the transport asks for what it can decode itself.
@@ -75,6 +80,19 @@ func (g *gateway) forward(r *http.Request, p *provider, body string) (*http.Resp
 	}
 	watch.ReadCloser, resp.Body = resp.Body, watch
 	return resp, nil
+}
+
+// A spentReader lets go of its text once that has been read.
+type spentReader struct{ rest string }
+
+func (r *spentReader) Read(p []byte) (int, error) {
+	n := copy(p, r.rest)
+	if n < len(r.rest) {
+		r.rest = r.rest[n:]
+		return n, nil
+	}
+	r.rest = ""
+	return n, io.EOF
 }
 
 // A watchedBody ends a call whose upstream stays silent for too long.

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -107,6 +110,13 @@ func TestTextIsFoundWhereverItIs(t *testing.T) {
 		{responsesPath, `{"input":[{"type":"shell_call_output","call_id":"1","output":[{"stderr":"@","outcome":{"type":"timeout"}}]}]}`, "timeout"},
 		{responsesPath, `{"input":[{"type":"custom_tool_call_output","call_id":"1","output":[{"type":"input_text","text":"@"}]}]}`, "input_text"},
 		{responsesPath, `{"input":[{"type":"additional_tools","tools":[{"type":"namespace","name":"n","tools":[{"name":"f","description":"@"}]}]}]}`, `"name":"f"`},
+		{chatPath, `{"messages":[{"role":"assistant","content":null,"refusal":"@"}]}`, "withheld"},
+		{responsesPath, `{"input":[{"role":"user","content":[{"type":"input_file","file_data":"` + strings.Split(file, ",")[1] + `"}]}]}`, "withheld"},
+		{messagesPath, `{"messages":[{"role":"system","content":[{"type":"tool_addition","tool":{"definition":{"name":"f","description":"@"}}}]}]}`, `"name":"f"`},
+		{messagesPath, `{"messages":[{"role":"system","content":[{"type":"tool_addition","tool":{"definition":{"name":"@"}}}]}]}`, `"type":"text"`},
+		{messagesPath, `{"messages":[{"role":"assistant","content":[{"type":"mcp_tool_listing","tools":[{"name":"f","description":"@"}]}]}]}`, `"name":"f"`},
+		{responsesPath, `{"input":[{"type":"mcp_call","error":{"type":"http_error","message":"@"}},{"type":"mcp_list_tools","error":"@"}]}`, "withheld"},
+		{responsesPath, `{"tools":[{"type":"shell","environment":{"skills":[{"name":"s","description":"@"}]}}]}`, `"name":"s","description"`},
 		{responsesPath, `{"input":[{"type":"novel","v":"@"}]}`, "withheld"},
 		{responsesPath, `{"prompt":{"id":"p","variables":{"a":"@","b":{"type":"input_text","text":"@"}}}}`, "withheld"},
 	} {
@@ -117,6 +127,47 @@ func TestTextIsFoundWhereverItIs(t *testing.T) {
 		} else if _, sent := r.last(); !gjson.Valid(sent) || strings.Contains(sent, marker) || strings.Contains(sent, file) || !strings.Contains(sent, c.keeps) {
 			t.Errorf("%s went as %s", c.body, sent)
 		}
+	}
+}
+
+func TestAHostedShellIsNotTheClientsToRefuse(t *testing.T) {
+	r := newRig(t, "actions: {shell: {always: deny}}")
+	for environment, refused := range map[string]bool{"container_reference": false, "local": true} {
+		r.handle(answering(200, "application/json", `{"output":[{"type":"shell_call","call_id":"1","action":{},"environment":{"type":"`+environment+`"}}]}`))
+		if _, got := r.post(t, responsesPath, `{"input":"List the files."}`); strings.Contains(got, "did not run") != refused {
+			t.Errorf("%s: %s", environment, got)
+		}
+	}
+}
+
+func TestAStreamLetsGoOfItsRequest(t *testing.T) {
+	const size = 24 << 20
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		flush(w, ": started\n\n")
+		<-r.Context().Done()
+	}))
+	defer provider.Close()
+	r := newRig(t, "", func(c *Config, _ *tollhouse.Options) { c.OpenAI, _ = url.Parse(provider.URL) })
+	heap := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	before := heap()
+	resp, err := http.Post(r.url+chatPath, "application/json", io.MultiReader(
+		strings.NewReader(`{"model":"m","stream":true,"messages":[{"role":"user","content":"Hi"}],"x":"`),
+		strings.NewReader(strings.Repeat("x", size)), strings.NewReader(`"}`)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if _, err := resp.Body.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	if held := heap() - before; resp.StatusCode != http.StatusOK || held > size/2 {
+		t.Errorf("status %d, with %d MiB held", resp.StatusCode, held>>20)
 	}
 }
 

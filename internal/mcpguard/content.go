@@ -1,24 +1,23 @@
 package mcpguard
 
 import (
-	"context"
 	"encoding/json"
-	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
-	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 const (
-	maxWalk    = 16 // the depth past which a value is screened as JSON text
-	resultMeta = -1 // the depth given to a result's own _meta
+	maxWalk      = 16      // the depth past which a value is screened as JSON text
+	maxValues    = 200_000 // the count past which the rest is too
+	maxMediaType = 255
+	resultMeta   = -1 // the depth given to a result's own _meta
 )
 
 var (
@@ -36,26 +35,40 @@ func opaque(key string) bool { return key == "requestState" || key == "nextCurso
 // content is all that a message says. Its Reading holds the text blocks and files.
 type content struct {
 	adapt.Reading
-	others []string // every other string
+	others []byte // every other string, each after a line break
+	values int
 	media  []object // images and sounds, which outlive a redaction
 	uri    string   // what the client asked for, which is not the server's text
 	server string   // the server's description of itself, which every result repeats
 }
 
-func (c *content) prose() string { return strings.Join(slices.Concat(c.Texts, c.others), "\n") }
+func (c *content) addOther(s string) { c.others = append(append(c.others, '\n'), s...) }
+
+func (c *content) addKey(key gjson.Result) {
+	if !token.MatchString(key.Str) {
+		c.addOther(adapt.Unquote(key))
+	}
+}
+
+func (c *content) prose() string {
+	if len(c.Texts) == 0 && len(c.others) > 0 {
+		return string(c.others[1:])
+	}
+	return c.Text() + string(c.others)
+}
 
 func (c *content) walk(key string, v gjson.Result, depth int) {
-	switch {
-	case v.Type == gjson.String && key == "text":
-		c.Add(v.Str)
+	switch c.values++; {
+	case v.Type == gjson.String && key == "text" && c.values < maxValues:
+		c.Add(adapt.Unquote(v))
 	case v.Type == gjson.String:
 		known := key == "uri" && v.Str == c.uri || slices.Contains(protocolKeys, key) && token.MatchString(v.Str)
 		if v.Str != "" && !known {
-			c.others = append(c.others, v.Str)
+			c.addOther(adapt.Unquote(v))
 		}
 	case v.Type != gjson.JSON:
-	case depth > maxWalk:
-		c.others = append(c.others, v.Raw)
+	case depth > maxWalk, c.values >= maxValues:
+		c.addOther(v.Raw)
 	case v.IsArray():
 		v.ForEach(func(_, item gjson.Result) bool {
 			c.walk(key, item, depth+1)
@@ -67,19 +80,19 @@ func (c *content) walk(key string, v gjson.Result, depth int) {
 }
 
 func (c *content) walkObject(v gjson.Result, depth int) {
+	kind, mime := v.Get("type").Str, v.Get("mimeType").Str
+	if len(mime) > maxMediaType {
+		mime = ""
+	}
+	file := false // An object holds one; another under a repeated key is read as it stands.
 	v.ForEach(func(k, item gjson.Result) bool {
-		if !token.MatchString(k.Str) {
-			c.others = append(c.others, k.Str)
-		}
-		kind := ""
-		if k.Str == "data" {
-			kind = v.Get("type").Str
-		}
+		c.addKey(k)
 		switch {
-		case item.Type == gjson.String && k.Str == "blob":
-			c.File(v.Get("mimeType").Str, item.Str)
-		case item.Type == gjson.String && (kind == "image" || kind == "audio"):
-			if mime := v.Get("mimeType").Str; !c.File(mime, item.Str) && token.MatchString(mime) {
+		case item.Type == gjson.String && !file && k.Str == "blob":
+			c.File(mime, item.Str)
+			file = true
+		case item.Type == gjson.String && !file && k.Str == "data" && (kind == "image" || kind == "audio"):
+			if file = true; !c.File(mime, item.Str) && token.MatchString(mime) {
 				c.media = append(c.media, object{"type": kind, "mimeType": mime, "data": item.Str})
 			}
 		case k.Str == mcp.MetaKeyServerInfo && c.server == "" && depth == resultMeta:
@@ -107,9 +120,7 @@ func read(result gjson.Result, uri string) (c content, data string) {
 		case k.Str == "_meta" && v.IsObject():
 			c.walkObject(v, resultMeta)
 		default:
-			if !token.MatchString(k.Str) {
-				c.others = append(c.others, k.Str)
-			}
+			c.addKey(k)
 			c.walk(k.Str, v, 0)
 		}
 		return true
@@ -118,88 +129,57 @@ func read(result gjson.Result, uri string) (c content, data string) {
 		data = c.Texts[0]
 	}
 	if data != "" {
-		c.Texts = slices.DeleteFunc(c.Texts, func(text string) bool { return sameJSON(text, data) })
+		c.dropRepeats(data)
 	}
 	return c, data
 }
 
-// sameJSON reports whether text only repeats data. It may have no more strings
-// than data, or a repeated key could hide words in it.
-func sameJSON(text, data string) bool {
-	if text == data {
-		return true
-	}
-	var a, b any
-	if json.Unmarshal([]byte(text), &a) != nil || json.Unmarshal([]byte(data), &b) != nil {
-		return false
-	}
-	return reflect.DeepEqual(a, b) && strings.Count(text, `"`) <= strings.Count(data, `"`)
+// dropRepeats leaves out the texts that say only what data says.
+func (c *content) dropRepeats(data string) {
+	var want string
+	c.Texts = slices.DeleteFunc(c.Texts, func(text string) bool {
+		if text == data || !json.Valid([]byte(text)) {
+			return text == data
+		}
+		if want == "" {
+			want = canonical(gjson.Parse(data))
+		}
+		return canonical(gjson.Parse(text)) == want
+	})
 }
 
-// screenResult returns result itself if it passes, or else one of the same
-// kind that holds only the replacement.
-func (s *Session) screenResult(ctx context.Context, method, uri string, result json.RawMessage, in tollhouse.Input) (json.RawMessage, error) {
-	parsed := gjson.ParseBytes(result)
-	c, data := read(parsed, uri)
-	if blocked, err := s.standing.Blocked(ctx, s.conversation(ctx), "server information", c.server); err != nil {
-		return nil, err
-	} else if blocked {
-		c.others = append(c.others, c.server)
-	}
-
-	pieces, changed := []string{c.prose(), data}, false
-	for i, piece := range pieces {
-		if piece == "" && i == 0 && data != "" {
-			continue
-		}
-		d, err := s.screen(ctx, in, piece, c.Unread)
-		if err != nil {
-			return nil, err
-		}
-		c.Unread = nil
-		switch d.Action {
-		case tollhouse.ActionPass:
-		case tollhouse.ActionRedact:
-			pieces[i], changed = d.Replacement, true
-		default:
-			s.log.Warn("a result was withheld", "boundary", in.Boundary.Name, "category", d.Category)
-			if method != "tools/call" {
-				d.Replacement = adapt.Instead(d)
+// canonical spells a value without its layout, escapes and order of keys. A
+// repeated key stays, or it could hide words.
+func canonical(v gjson.Result) string {
+	var b []byte
+	var spell func(v gjson.Result, depth int)
+	spell = func(v gjson.Result, depth int) {
+		switch {
+		case v.Type == gjson.String:
+			b = strconv.AppendQuote(b, adapt.Unquote(v))
+		case v.Type == gjson.Number:
+			b = strconv.AppendFloat(b, v.Num, 'g', -1, 64)
+		case v.Type != gjson.JSON || depth > maxWalk:
+			b = append(b, v.Raw...)
+		case v.IsArray():
+			b = append(b, '[')
+			for _, item := range v.ForEach {
+				spell(item, depth+1)
+				b = append(b, ',')
 			}
-			return replace(method, uri, parsed, d.Replacement, "", nil)
+			b = append(b, ']')
+		default:
+			start := len(b)
+			var members []string
+			for key, item := range v.ForEach {
+				spell(key, depth+1)
+				spell(item, depth+1)
+				members, b = append(members, string(b[start:])), b[:start]
+			}
+			slices.Sort(members)
+			b = append(b, "{"+strings.Join(members, ",")+"}"...)
 		}
 	}
-	if !changed {
-		return result, nil
-	}
-	return replace(method, uri, parsed, strings.TrimSpace(pieces[0]+"\n"+pieces[1]), pieces[1], c.media)
-}
-
-func replace(method, uri string, original gjson.Result, text, data string, media []object) (json.RawMessage, error) {
-	block, out := object{"type": "text", "text": text}, object{}
-	switch method {
-	case "tools/call":
-		out["content"] = append([]object{block}, media...)
-		structured := original.Get("structuredContent").Exists()
-		if structured && json.Valid([]byte(data)) {
-			out["structuredContent"] = json.RawMessage(data)
-		}
-		// Only an error may lack the structured content that a tool's schema promises.
-		if original.Get("isError").Bool() || structured && out["structuredContent"] == nil {
-			out["isError"] = true
-		}
-	case "resources/read":
-		out["contents"] = []object{{"uri": uri, "mimeType": "text/plain", "text": text}}
-	case "prompts/get":
-		out["messages"] = []object{{"role": "user", "content": block}}
-	default:
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "[Tollhouse withheld the server's answer.]"}
-	}
-	if original.Get("resultType").Exists() {
-		out["resultType"] = "complete"
-	}
-	if original.Get("ttlMs").Exists() {
-		out["ttlMs"], out["cacheScope"] = 0, "private"
-	}
-	return encode(out), nil
+	spell(v, 0)
+	return string(b)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
@@ -20,17 +21,26 @@ var listings = map[string]string{
 	"resources/templates/list": "resourceTemplates",
 }
 
-// maxPages bounds a listing of tools that the guard makes for itself.
-const maxPages = 100
+const (
+	maxPages  = 100     // in a listing of tools that the guard makes for itself
+	maxItems  = 100_000 // on one page
+	maxFields = 1000    // beside a page's list
+)
 
 type tool struct {
-	first, latest adapt.Digest
-	description   string
-	hidden        bool
+	digest      string
+	description string
+	hidden      bool
 }
 
 // screenListing leaves out the items and fields that are blocked.
 func (s *Session) screenListing(ctx context.Context, method string, result json.RawMessage) (json.RawMessage, error) {
+	count := 0
+	for key, value := range gjson.ParseBytes(result).ForEach {
+		if count++; count > maxFields || key.Str == listings[method] && value.Get("#").Int() > maxItems {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: fmt.Sprintf("the server's answer to %s is past the limit of %d items or %d fields", method, maxItems, maxFields)}
+		}
+	}
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(result, &fields) != nil || fields == nil {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the server's answer to " + method + " is not a JSON object"}
@@ -90,30 +100,36 @@ func (s *Session) screenItems(ctx context.Context, method string, items []gjson.
 			kept = append(kept, json.RawMessage(item.Raw))
 		}
 	}
+	if err := s.pins.save(); err != nil {
+		s.log.Warn("new tools are pinned for this run only", "error", err)
+	}
 	return kept, nil
 }
 
 // noteTool remembers a definition, and reports whether the tool is hidden.
 func (s *Session) noteTool(ctx context.Context, name string, definition gjson.Result, blocked bool) bool {
-	digest := adapt.DigestOf(string(encode(definition.Value()))) // with its keys sorted
+	digest := fmt.Sprintf("%x", adapt.DigestOf(canonical(definition)))
+	now := tool{digest: digest, description: strings.Clone(definition.Get("description").Str)}
+	name = strings.Clone(name)
+	// A blocked definition is not pinned, so that the server can mend it.
+	now.hidden = blocked || !s.pins.hold(name, digest)
 	s.mu.Lock()
 	was, known := s.tools[name]
-	now := tool{first: was.first, latest: digest, description: definition.Get("description").Str}
-	if !known {
-		now.first = digest
-	}
-	now.hidden = blocked || s.pin && digest != now.first
 	s.tools[name] = now
 	s.mu.Unlock()
 
 	shown := fmt.Sprintf("%.128s", name)
-	if known && digest != was.latest {
+	if known && digest != was.digest {
 		s.log.Warn("a tool's definition changed", "tool", shown)
 		_, end := s.visit(ctx, "tools/list", "the definition of "+shown+" changed")
 		end("")
 	}
 	if now.hidden && !was.hidden {
-		s.log.Warn("a tool was hidden", "tool", shown, "blocked", blocked)
+		why := "its definition is not the pinned one"
+		if blocked {
+			why = "its definition was blocked"
+		}
+		s.log.Warn("a tool was hidden: "+why, "tool", shown)
 	}
 	return now.hidden
 }

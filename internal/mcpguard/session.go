@@ -26,22 +26,22 @@ import (
 type Guard struct {
 	fw       *tollhouse.Firewall
 	log      *slog.Logger
-	pin      bool
 	standing *adapt.Standing
 	// unfinished holds authorized calls that a server paused to ask for input.
 	unfinished *lru.Cache[adapt.Digest, struct{}]
 }
 
-// New returns a guard. With pin, a tool whose definition changes is hidden.
-func New(fw *tollhouse.Firewall, pin bool, log *slog.Logger) *Guard {
+// New returns a guard. A nil log means the default.
+func New(fw *tollhouse.Firewall, log *slog.Logger) *Guard {
 	unfinished, _ := lru.New[adapt.Digest, struct{}](1024) // It fails only for a size below one.
-	return &Guard{fw, cmp.Or(log, slog.Default()), pin, adapt.NewStanding(fw), unfinished}
+	return &Guard{fw, cmp.Or(log, slog.Default()), adapt.NewStanding(fw), unfinished}
 }
 
 // A Session guards one client's connection to one server.
 type Session struct {
 	*Guard
 	id      string
+	pins    *Pins
 	visited atomic.Bool // the task named id has a visit
 
 	mu     sync.Mutex
@@ -50,9 +50,10 @@ type Session struct {
 }
 
 // NewSession returns a session whose conversation and task are id, or a new id
-// if that is empty, wherever a request's context names no other.
-func (g *Guard) NewSession(id string) *Session {
-	return &Session{Guard: g, id: cmp.Or(id, "mcp-"+rand.Text()[:16]), tools: map[string]tool{}}
+// if that is empty, wherever a request's context names no other. It hides a tool
+// that differs from its pin.
+func (g *Guard) NewSession(id string, pins *Pins) *Session {
+	return &Session{Guard: g, id: cmp.Or(id, "mcp-"+rand.Text()[:16]), pins: pins, tools: map[string]tool{}}
 }
 
 // Close ends the session's own task, if it has one.

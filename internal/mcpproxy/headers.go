@@ -8,11 +8,13 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+const headerKey = "x-mcp-header"
+
 // paramHeaders mirrors the arguments that a tool's schema marks with
 // x-mcp-header. A client on stdio never does, and the server checks for them.
 func paramHeaders(h http.Header, schema, args gjson.Result) {
 	schema.Get("properties").ForEach(func(key, property gjson.Result) bool {
-		arg, name := args.Get(gjson.Escape(key.Str)), property.Get("x-mcp-header").Str
+		arg, name := args.Get(gjson.Escape(key.Str)), property.Get(headerKey).Str
 		if arg.IsObject() {
 			paramHeaders(h, property, arg)
 		} else if name != "" && arg.Type != gjson.Null && arg.Type != gjson.JSON {

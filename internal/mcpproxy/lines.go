@@ -70,11 +70,14 @@ func (l *lines) scan(r *bufio.Reader) {
 }
 
 // readLine reads a whole line, and keeps it only if it is within the limit.
-func readLine(r *bufio.Reader) (line []byte, err error) {
+func readLine(r *bufio.Reader) ([]byte, error) {
+	var parts [][]byte
 	for size := 0; ; {
 		part, err := r.ReadSlice('\n')
 		if size += len(part); size <= maxMessage {
-			line = append(line, part...)
+			parts = append(parts, bytes.Clone(part))
+		} else {
+			parts = nil
 		}
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
@@ -82,7 +85,7 @@ func readLine(r *bufio.Reader) (line []byte, err error) {
 		if size > maxMessage {
 			return nil, errTooLong
 		}
-		return line, err
+		return bytes.Join(parts, nil), err
 	}
 }
 

@@ -79,6 +79,9 @@ func (p *peer) call(ctx context.Context, req *jsonrpc.Request, timeout time.Dura
 		return r.Result, r.Error
 	}
 	cause := context.Cause(ctx)
+	if req.Method == "initialize" {
+		return nil, cause // The protocol forbids cancelling it.
+	}
 	params, _ := json.Marshal(map[string]any{"requestId": req.ID.Raw(), "reason": cause.Error()})
 	telling, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer stop()

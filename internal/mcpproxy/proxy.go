@@ -44,7 +44,8 @@ type Config struct {
 	Out io.Writer
 	// Conversation names the conversation and the task. Empty means a new name.
 	Conversation string
-	PinTools     bool
+	// Pins, if set, hide a tool whose definition has changed.
+	Pins *mcpguard.Pins
 	// Timeout is how long a request may go without an answer or progress. Zero
 	// means for ever.
 	Timeout time.Duration
@@ -73,7 +74,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	p := &proxy{
-		Config: c, session: mcpguard.New(c.Firewall, c.PinTools, c.Log).NewSession(c.Conversation),
+		Config: c, session: mcpguard.New(c.Firewall, c.Log).NewSession(c.Conversation, c.Pins),
 		client: newPeer(newLines(c.In, c.Out)), server: newPeer(server),
 		active: map[jsonrpc.ID]context.CancelCauseFunc{}, asked: map[jsonrpc.ID]bool{},
 	}

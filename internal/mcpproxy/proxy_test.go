@@ -16,6 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/tollhouse/tollhouse/internal/mcpguard"
 	"github.com/tollhouse/tollhouse/internal/mcptest"
 )
 
@@ -104,7 +105,11 @@ func TestProxy(t *testing.T) {
 		for _, version := range []string{mcptest.Legacy, mcptest.Latest} {
 			t.Run(name+"/"+version, func(t *testing.T) {
 				mcptest.Run(t, mcptest.Way{Elicits: true, SeesServer: true, Connect: func(t *testing.T, s mcptest.Setup) *mcp.ClientSession {
-					transport, _ := start(t, Config{Firewall: s.Firewall, Server: over(t, s.Server, version), PinTools: s.Pin})
+					c := Config{Firewall: s.Firewall, Server: over(t, s.Server, version)}
+					if s.Pin {
+						c.Pins = mcpguard.NewPins(nil, nil)
+					}
+					transport, _ := start(t, c)
 					want := version
 					if name == "http" {
 						want = "" // The client must find out, as it would with no proxy.

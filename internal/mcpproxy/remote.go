@@ -1,8 +1,6 @@
 package mcpproxy
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +53,7 @@ type remote struct {
 	handshake jsonrpc.ID
 	version   string // empty unless initialize agreed on one
 	listening bool
-	schemas   map[string]gjson.Result // each tool's input schema
+	schemas   map[string]gjson.Result // of the tools that want arguments in headers
 }
 
 func (r *remote) Connect(ctx context.Context) (_ mcp.Connection, err error) {
@@ -164,8 +162,11 @@ func (r *remote) Read(ctx context.Context) (jsonrpc.Message, error) {
 		if resp.ID == r.handshake && r.handshake.IsValid() {
 			r.version, r.handshake = gjson.GetBytes(resp.Result, "protocolVersion").Str, jsonrpc.ID{}
 		}
-		for _, tool := range gjson.GetBytes(resp.Result, "tools").Array() {
-			r.schemas[tool.Get("name").Str] = tool.Get("inputSchema")
+		for _, tool := range gjson.GetBytes(resp.Result, "tools").ForEach {
+			name, schema := tool.Get("name").Str, tool.Get("inputSchema").Raw
+			if delete(r.schemas, name); strings.Contains(schema, headerKey) {
+				r.schemas[strings.Clone(name)] = gjson.Parse(strings.Clone(schema))
+			}
 		}
 	}
 	return got.msg, r.explain(got.err)
@@ -188,60 +189,6 @@ func (r *remote) explain(err error) error {
 		message = "it sent something that is not a JSON-RPC message"
 	}
 	return fmt.Errorf("the server at %s failed: %s", r.endpoint.Host, outbound.Scrub(message, r.secrets...))
-}
-
-// listen reads the stream that servers with sessions offer for their own
-// messages, and opens it again when it drops.
-func (r *remote) listen(opened func()) {
-	defer opened()
-	var lastEvent string
-	for pause := time.Second; ; pause = min(2*pause, 30*time.Second) {
-		req, _ := http.NewRequestWithContext(r.life, http.MethodGet, r.endpoint.String(), nil) // The URL was parsed.
-		req.Header.Set("Accept", "text/event-stream")
-		for name, value := range map[string]string{"Mcp-Session-Id": r.SessionID(), "Last-Event-ID": lastEvent} {
-			if value != "" {
-				req.Header.Set(name, value)
-			}
-		}
-		resp, err := r.client.Do(req)
-		if opened(); err == nil {
-			if isStream(resp) {
-				r.readEvents(bufio.NewReader(resp.Body), &lastEvent)
-				pause = time.Second
-			}
-			_ = resp.Body.Close()
-			if !isStream(resp) && resp.StatusCode < http.StatusInternalServerError {
-				return
-			}
-		}
-		select {
-		case <-time.After(pause):
-		case <-r.life.Done():
-			return
-		}
-	}
-}
-
-func (r *remote) readEvents(body *bufio.Reader, lastEvent *string) {
-	var data []byte
-	for len(data) <= maxMessage {
-		line, err := readLine(body)
-		if err != nil {
-			return
-		}
-		line = bytes.TrimRight(line, "\r\n")
-		switch field, value, _ := bytes.Cut(line, []byte(":")); {
-		case string(field) == "data":
-			data = append(append(data, value...), '\n')
-		case string(field) == "id":
-			*lastEvent = string(bytes.TrimSpace(value))
-		case len(line) == 0:
-			if msg, err := jsonrpc.DecodeMessage(data); err == nil && !r.push(received{msg: msg}) {
-				return
-			}
-			data = nil
-		}
-	}
 }
 
 func (r *remote) Close() error {

@@ -1,0 +1,74 @@
+package mcpproxy
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/tollhouse/tollhouse/internal/sse"
+)
+
+// A resumption is what a stream has said about opening it again.
+type resumption struct {
+	lastEvent string
+	retry     time.Duration
+}
+
+// listen reads the stream that servers with sessions offer for their own
+// messages, and opens it again when it drops.
+func (r *remote) listen(opened func()) {
+	defer opened()
+	var from resumption
+	for pause := time.Second; ; pause = min(2*pause, 30*time.Second) {
+		req, _ := http.NewRequestWithContext(r.life, http.MethodGet, r.endpoint.String(), nil) // The URL was parsed.
+		req.Header.Set("Accept", "text/event-stream")
+		for name, value := range map[string]string{"Mcp-Session-Id": r.SessionID(), "Last-Event-ID": from.lastEvent} {
+			if value != "" {
+				req.Header.Set(name, value)
+			}
+		}
+		resp, err := r.client.Do(req)
+		if opened(); err == nil {
+			if isStream(resp) {
+				r.readEvents(resp.Body, &from)
+				pause = time.Second
+			}
+			_ = resp.Body.Close()
+			if !isStream(resp) && resp.StatusCode < http.StatusInternalServerError {
+				return
+			}
+		}
+		select {
+		case <-time.After(max(pause, from.retry)):
+		case <-r.life.Done():
+			return
+		}
+	}
+}
+
+func (r *remote) readEvents(body io.Reader, from *resumption) {
+	for e, err := range sse.Read(body, maxMessage) {
+		if err != nil {
+			return
+		}
+		if e.Data != "" {
+			msg, err := jsonrpc.DecodeMessage([]byte(e.Data))
+			if err != nil {
+				continue // If it was cut short, the server sends it again.
+			}
+			if !r.push(received{msg: msg}) {
+				return
+			}
+		}
+		if id, ok := e.Field("id"); ok {
+			from.lastEvent = id
+		}
+		retry, _ := e.Field("retry")
+		if ms, err := strconv.ParseUint(retry, 10, 31); err == nil {
+			from.retry = time.Duration(ms) * time.Millisecond
+		}
+	}
+}
