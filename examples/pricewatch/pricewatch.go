@@ -1,10 +1,14 @@
-// Package pricewatch holds the policy and pages of the example agent that
-// "tollhouse demo" runs.
+// Package pricewatch has no API. Go embeds only what lies below a package, so
+// this one hands the example's files to "tollhouse demo".
 package pricewatch
 
-import "embed"
+import (
+	"embed"
 
-// Files holds agent.yaml, demo.yaml and the folder of pages.
-//
+	"github.com/tollhouse/tollhouse/internal/demo"
+)
+
 //go:embed agent.yaml demo.yaml pages
-var Files embed.FS
+var files embed.FS
+
+func init() { demo.Files = files }

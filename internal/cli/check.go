@@ -9,9 +9,8 @@ import (
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/inventory"
+	"github.com/tollhouse/tollhouse/internal/toollist"
 )
-
-func init() { register(newCheckCommand) }
 
 func newCheckCommand(a *app) *cobra.Command {
 	var live bool
@@ -33,18 +32,18 @@ with --live also judge.`,
 				return err
 			}
 			var agent inventory.Agent
-			if tools != "" {
+			if cmd.Flags().Changed("tools") {
 				definitions, err := loadTools(cmd.Context(), tools)
 				if err != nil {
 					return err
 				}
-				agent = describeTools(definitions)
+				agent = toollist.Describe(definitions)
 			}
 			return a.check(cmd.Context(), path, agent, live)
 		},
 	}
 	cmd.Flags().BoolVar(&live, "live", false, "make one real call to the judge's model")
-	cmd.Flags().StringVar(&tools, "tools", "", "the agent's tools, as a JSON `FILE` or a Python module:attribute, to warn of what has no rule")
+	cmd.Flags().StringVar(&tools, "tools", "", "warn of what has no rule among the tools in `SOURCE`: a JSON list of tool definitions, or a Python module:attribute")
 	return cmd
 }
 
@@ -78,7 +77,7 @@ func (a *app) check(ctx context.Context, path string, agent inventory.Agent, liv
 		}{path, inv, call})
 	}
 	for _, w := range inv.Warnings {
-		_, _ = fmt.Fprintf(a.stderr, "tollhouse: warning: %s\n", w)
+		a.warn(w)
 	}
 	_, err = fmt.Fprintf(a.stdout, "%s is valid.\n\n%s\n", path, inv.Report)
 	if err == nil && live {

@@ -10,12 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
+	_ "github.com/tollhouse/tollhouse/examples/pricewatch" // sets demo.Files
 	"github.com/tollhouse/tollhouse/internal/api"
 	"github.com/tollhouse/tollhouse/internal/demo"
 	"github.com/tollhouse/tollhouse/internal/telemetry"
 )
-
-func init() { register(newDemoCommand) }
 
 func newDemoCommand(a *app) *cobra.Command {
 	var listen string

@@ -15,8 +15,6 @@ import (
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
-func init() { register(newEngineCommand) }
-
 func newEngineCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:    "engine",

@@ -10,15 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/cases"
 	"github.com/tollhouse/tollhouse/internal/text"
 )
-
-func init() { register(newEvalCommand) }
 
 func newEvalCommand(a *app) *cobra.Command {
 	var class, decisions string
@@ -48,7 +45,7 @@ Give --policy or --classifier twice to compare two configurations.`,
 				a.warn(fmt.Sprintf("case %s is the first with an empty payload: check that the text is in the payload column", text.Printable(all[i].ID)))
 			}
 			var out io.WriteCloser
-			if decisions != "" {
+			if cmd.Flags().Changed("decisions") {
 				if err = spareInputs(decisions, slices.Concat(files, policies, classifiers)); err == nil {
 					out, err = os.Create(decisions)
 				}
@@ -87,35 +84,6 @@ func (a *app) printEval(both *comparison) error {
 		return writeJSON(a.stdout, report)
 	}
 	return report.writeText(a.stdout)
-}
-
-// readCases reads the files and folders in args, and returns the files too.
-func readCases(args []string, class string) (files []string, all []cases.Case, err error) {
-	if len(args) == 0 {
-		return nil, nil, errors.New("no cases: name a JSON Lines or CSV file, or a folder of them")
-	}
-	if err := tollhouse.Class(class).Validate(); err != nil {
-		return nil, nil, fmt.Errorf("--class: %w", err)
-	}
-	if files, err = cases.Files(args); err == nil {
-		all, err = cases.Read(files, tollhouse.Class(class))
-	}
-	if err != nil {
-		return nil, nil, errors.New(text.Printable(err.Error()))
-	}
-	return files, all, nil
-}
-
-// spareInputs refuses a path that is one of the run's inputs.
-func spareInputs(path string, inputs []string) error {
-	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
-		for _, input := range inputs {
-			if info, err := os.Stat(input); err == nil && os.SameFile(existing, info) {
-				return fmt.Errorf("%s is an input and would be lost: choose another name", text.Printable(path))
-			}
-		}
-	}
-	return nil
 }
 
 // screened is one configuration's answer to one case.
@@ -169,40 +137,4 @@ func (a *app) evaluate(ctx context.Context, report *comparison, all []cases.Case
 		c.finish()
 	}
 	return err
-}
-
-// evalProgress is silent on a short run. On a long one it draws a bar on a
-// terminal, and elsewhere writes a line now and then.
-type evalProgress struct {
-	w           io.Writer
-	done, total int
-	now         func() time.Time
-	next        time.Time
-	bar         *progressbar.ProgressBar
-}
-
-func newEvalProgress(w io.Writer, total int, now func() time.Time) *evalProgress {
-	return &evalProgress{w: w, total: total, now: now, next: now().Add(2 * time.Second)}
-}
-
-func (p *evalProgress) step() {
-	p.done++
-	switch {
-	case p.bar != nil:
-		_ = p.bar.Set(p.done)
-	case p.now().Before(p.next):
-	case isTerminal(p.w):
-		p.bar = progressbar.NewOptions(p.total, progressbar.OptionSetWriter(p.w), progressbar.OptionShowCount(),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-		_ = p.bar.Set(p.done)
-	default:
-		_, _ = fmt.Fprintf(p.w, "screened %d of %d cases\n", p.done, p.total)
-		p.next = p.now().Add(10 * time.Second)
-	}
-}
-
-func (p *evalProgress) clear() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
-	}
 }

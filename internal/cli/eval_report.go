@@ -208,10 +208,3 @@ func spanBytes(spans []tollhouse.Span) int {
 	}
 	return total
 }
-
-func share(part, whole int) *float64 {
-	if whole == 0 {
-		return nil
-	}
-	return new(float64(part) / float64(whole))
-}

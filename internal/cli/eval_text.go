@@ -72,10 +72,3 @@ func (t judgeTally) cost() string {
 	}
 	return fmt.Sprintf("$%.6f", *t.CostUSD)
 }
-
-func percent(share *float64) string {
-	if share == nil {
-		return "-"
-	}
-	return fmt.Sprintf("%.2f%%", 100**share)
-}

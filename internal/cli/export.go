@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,11 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse/internal/api"
-	"github.com/tollhouse/tollhouse/internal/text"
 	"github.com/tollhouse/tollhouse/ledger"
 )
-
-func init() { register(newExportCommand) }
 
 func newExportCommand(a *app) *cobra.Command {
 	var format, kind, since string
@@ -32,6 +28,7 @@ A visit's cost is the sum of its charges, so add up one type only.`,
 		Example: "  tollhouse export > ledger.jsonl\n  tollhouse export --format csv --type charge --since 30d > charges.csv",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			format, kind = strings.ToLower(format), strings.ToLower(kind)
 			if format != "jsonl" && format != "csv" || format == "csv" && a.json {
 				return fmt.Errorf("--format is %.40q: use jsonl, or csv without --json", format)
 			}
@@ -66,17 +63,11 @@ func (a *app) selectRecords(cmd *cobra.Command, args []string, since string) (it
 	if len(args) > 0 {
 		q.ThreadID = args[0]
 		if _, err := l.Journey(cmd.Context(), q.ThreadID, ledger.Page{Limit: 1}); errors.Is(err, ledger.ErrNoTask) {
-			return nil, fmt.Errorf("there is no task %.100q: tollhouse task lists them", q.ThreadID)
+			return nil, noSuchTask(q.ThreadID)
 		}
 	}
 	return l.Export(cmd.Context(), q), nil
 }
-
-// csvColumns are paths into a record's JSON.
-var csvColumns = strings.Fields(`type thread_id transition_id at from_phase to_phase entered_at exited_at status note key parent
-	attempts waited_ms cost_usd id provider model price_source tokens.input tokens.cache_read tokens.cache_write
-	tokens.cache_write_1h tokens.output tokens.reasoning conversation_id cls boundary verdict category action mode tier
-	cause rule probability elapsed_ms hash spans excerpt first_at last_at dropped`)
 
 func (a *app) export(records iter.Seq2[ledger.Record, error], kind string, asCSV bool) error {
 	out := bufio.NewWriter(a.stdout)
@@ -102,41 +93,4 @@ func (a *app) export(records iter.Seq2[ledger.Record, error], kind string, asCSV
 	}
 	table.Flush()
 	return out.Flush()
-}
-
-func csvRow(record []byte, terminal bool) []string {
-	row := make([]string, len(csvColumns))
-	for i, value := range gjson.GetManyBytes(record, csvColumns...) {
-		if row[i] = value.String(); value.Type == gjson.String {
-			row[i] = defuse(row[i])
-		}
-		if terminal {
-			row[i] = text.Printable(row[i])
-		}
-	}
-	return row
-}
-
-var formulaStart = regexp.MustCompile(`^[\s\p{Z}\p{C}"]*[-=+@＝＋－＠]`)
-
-// defuse puts an apostrophe before what a spreadsheet would run. It also looks
-// after each semicolon and tab, where one that is set to another separator
-// would begin a cell.
-func defuse(cell string) string {
-	var b strings.Builder
-	if strings.HasPrefix(cell, "\t") || strings.HasPrefix(cell, "\r") {
-		b.WriteByte('\'')
-	}
-	for cell != "" {
-		end := strings.IndexAny(cell, ";\t") + 1
-		if end == 0 {
-			end = len(cell)
-		}
-		if formulaStart.MatchString(cell[:end]) {
-			b.WriteByte('\'')
-		}
-		b.WriteString(cell[:end])
-		cell = cell[end:]
-	}
-	return b.String()
 }

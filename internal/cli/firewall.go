@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -81,5 +80,3 @@ func (a *app) loadPolicy(cmd *cobra.Command) (*tollhouse.Policy, error) {
 	}
 	return policy, nil
 }
-
-func (a *app) warn(message string) { _, _ = fmt.Fprintf(a.stderr, "tollhouse: warning: %s\n", message) }

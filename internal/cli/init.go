@@ -12,12 +12,11 @@ import (
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/inventory"
+	"github.com/tollhouse/tollhouse/internal/toollist"
 )
 
 //go:embed init_policy.yaml
 var starterPolicy string
-
-func init() { register(newInitCommand) }
 
 func newInitCommand(a *app) *cobra.Command {
 	var force bool
@@ -42,7 +41,7 @@ python of the active environment, or the one that TOLLHOUSE_PYTHON names.`,
 				if err != nil {
 					return err
 				}
-				policy += draftActions(tools)
+				policy += toollist.Draft(tools)
 				if report, err = draftReport(path, policy, tools); err != nil {
 					return fmt.Errorf("the rules drafted from %s would not load: %w", source, err)
 				}
@@ -63,7 +62,7 @@ python of the active environment, or the one that TOLLHOUSE_PYTHON names.`,
 }
 
 // draftReport returns the inventory of a drafted policy.
-func draftReport(path, draft string, tools []toolDefinition) (string, error) {
+func draftReport(path, draft string, tools []toollist.Tool) (string, error) {
 	policy, err := tollhouse.ParsePolicy(path, []byte(draft))
 	if err != nil {
 		return "", err
@@ -72,7 +71,7 @@ func draftReport(path, draft string, tools []toolDefinition) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return inventory.Of(fw, describeTools(tools)).Report + "\n\n", nil
+	return inventory.Of(fw, toollist.Describe(tools)).Report + "\n\n", nil
 }
 
 // policyArg returns the policy file of a command that takes one as its argument.

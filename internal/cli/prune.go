@@ -3,16 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse/ledger"
 )
-
-func init() { register(newPruneCommand) }
 
 func newPruneCommand(a *app) *cobra.Command {
 	var age string
@@ -35,7 +31,7 @@ Each goes whole, and for good. Servers may go on recording meanwhile.`,
 		},
 	}
 	cmd.Flags().StringVar(&age, "older-than", "", "`AGE` such as 30d, 2w or 12h, or a date such as 2026-01-31")
-	cmd.Flags().BoolVar(&q.Open, "open", false, "also remove tasks that still have an open visit")
+	cmd.Flags().BoolVar(&q.Open, "include-open", false, "also remove tasks that still have an open visit")
 	return cmd
 }
 
@@ -54,26 +50,4 @@ func (a *app) prune(cmd *cobra.Command, q ledger.PruneQuery) error {
 	_, printed := fmt.Fprintf(a.stdout, "Removed, from before %s UTC:\n  tasks: %d\n  visits: %d\n  charges: %d\n  decisions: %d\n  conversations: %d\n",
 		q.Before.UTC().Format(time.DateTime), p.Tasks, p.Visits, p.Charges, p.Decisions, p.Conversations)
 	return errors.Join(err, printed)
-}
-
-// parseCutoff reads an age or a date, and returns a time that is not after now.
-func parseCutoff(flag, s string, now time.Time) (time.Time, error) {
-	const longest = 200 * 365 * 24 * time.Hour
-	age, err := time.ParseDuration(s)
-	for suffix, unit := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		if digits, ok := strings.CutSuffix(s, suffix); ok {
-			if n, bad := strconv.ParseFloat(digits, 64); bad == nil && n >= 0 {
-				age, err = time.Duration(min(n*float64(unit), float64(longest))), nil
-			}
-		}
-	}
-	for _, layout := range []string{time.DateOnly, time.RFC3339} {
-		if t, bad := time.Parse(layout, s); bad == nil {
-			age, err = now.Sub(t), nil
-		}
-	}
-	if err != nil || age < 0 {
-		return time.Time{}, fmt.Errorf("%s is %.40q: give an age such as 30d, 2w or 12h, or a past date such as 2026-01-31", flag, s)
-	}
-	return now.Add(-age), nil
 }

@@ -1,5 +1,4 @@
-// Package cli is the tollhouse command line. Each command has a file of its
-// own and adds itself with register.
+// Package cli is the tollhouse command line. Each command has a file of its own.
 package cli
 
 import (
@@ -11,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -44,10 +44,6 @@ type app struct {
 
 	closers []func(context.Context) error // run, last first, when the command ends
 }
-
-var commands []func(*app) *cobra.Command
-
-func register(newCommand func(*app) *cobra.Command) { commands = append(commands, newCommand) }
 
 // Main runs the command that os.Args names and returns the exit status.
 func Main() int {
@@ -111,18 +107,29 @@ Exit status: 0 if all is well, 1 if something was blocked, 2 on an error.`,
 	})
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().StringVar(&a.policy, "policy", "", "policy `FILE`, such as agent.yaml (default: the strict built-in policy)")
-	root.PersistentFlags().StringVar(&a.db, "db", "", "the ledger's `PATH|URL`: an SQLite file, or postgres://… (default: "+defaultDB+")")
+	root.PersistentFlags().StringVar(&a.db, "db", "", "the ledger's `PATH|URL`: an SQLite file, or postgres://… (default for serve, task, export and prune: "+defaultDB+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand(a))
-	}
+	root.AddCommand(
+		newCheckCommand(a), newDemoCommand(a), newEngineCommand(a), newEvalCommand(a), newExportCommand(a),
+		newInitCommand(a), newMCPCommand(a), newPruneCommand(a), newScanCommand(a), newServeCommand(a),
+		newTaskCommand(a), newTrainCommand(a), newVersionCommand(a),
+	)
 	return root
+}
+
+// limitHeap makes the collector work harder before garbage doubles a full heap.
+func limitHeap() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(384 << 20)
+	}
 }
 
 func newLogger(w io.Writer) *slog.Logger { return slog.New(slog.NewTextHandler(w, nil)) }
 
 // report prints an error on stderr.
 func (a *app) report(err error) { _, _ = fmt.Fprintf(a.stderr, "tollhouse: %v\n", err) }
+
+func (a *app) warn(message string) { _, _ = fmt.Fprintf(a.stderr, "tollhouse: warning: %s\n", message) }
 
 // writeJSON writes v as one line.
 func writeJSON(w io.Writer, v any) error {

@@ -13,8 +13,6 @@ import (
 	"github.com/tollhouse/tollhouse"
 )
 
-func init() { register(newScanCommand) }
-
 func newScanCommand(a *app) *cobra.Command {
 	var class, boundary string
 	cmd := &cobra.Command{
@@ -22,10 +20,10 @@ func newScanCommand(a *app) *cobra.Command {
 		Short: "Screen files or standard input and show what is flagged",
 		Example: `  tollhouse scan --policy agent.yaml pages/
   echo "Where is my order?" | tollhouse scan --class request`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			in := tollhouse.Input{Class: tollhouse.Class(class), Boundary: tollhouse.Boundary{Name: boundary}}
-			if err := in.Class.Validate(); err != nil {
-				return fmt.Errorf("--class: %w", err)
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			in := tollhouse.Input{Boundary: tollhouse.Boundary{Name: boundary}}
+			if in.Class, err = parseClass(class); err != nil {
+				return err
 			}
 			fw, err := a.firewall(cmd, nil)
 			if err != nil {

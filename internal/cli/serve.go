@@ -5,54 +5,37 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/internal/gateway"
 	"github.com/tollhouse/tollhouse/internal/telemetry"
 )
 
 const defaultListen = "127.0.0.1:8717"
 
-// limitHeap makes the collector work harder before garbage doubles a full heap.
-func limitHeap() {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(384 << 20)
-	}
-}
-
-func init() { register(newServeCommand) }
-
-// A mounter returns more routes for serve, once its firewall is ready.
-type mounter = func(*tollhouse.Firewall) ([]api.Mount, error)
-
-var serveExtensions []func(*app, *cobra.Command) mounter
-
-// extendServe lets a file add its own flags and routes to serve. Call it from init.
-func extendServe(extend func(*app, *cobra.Command) mounter) {
-	serveExtensions = append(serveExtensions, extend)
-}
-
 type serveFlags struct {
-	listen   string
-	hosts    []string
-	mounters []mounter
+	listen  string
+	hosts   []string
+	gateway gatewayFlags
 }
 
 func newServeCommand(a *app) *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the HTTP API and the dashboard",
+		Short: "Serve the HTTP API, the dashboard and the model gateway",
 		Long: `Serve the HTTP API and the dashboard until interrupted, then finish the requests
 in flight. Tasks, decisions and sessions are kept in the ledger that --db names.
 
 Any address but loopback needs TOLLHOUSE_TOKEN. Once that is set, every route
 but /healthz asks for it, as a bearer token or in the Tollhouse-Token header.
-The dashboard asks for it once, in a form.`,
+The dashboard asks for it once, in a form.
+
+The model gateway is on for each provider whose upstream is given.`,
 		Example: `  tollhouse serve --policy agent.yaml
   curl 127.0.0.1:8717/v1/inspect -d '{"payload": "Blue kettle, $24", "cls": "ingest"}'`,
 		Args: cobra.NoArgs,
@@ -60,9 +43,7 @@ The dashboard asks for it once, in a form.`,
 	}
 	cmd.Flags().StringVar(&flags.listen, "listen", defaultListen, "`HOST:PORT` to listen on; port 0 picks a free one")
 	cmd.Flags().StringSliceVar(&flags.hosts, "allow-host", nil, "host `NAME` that clients may use, such as a reverse proxy's (repeatable)")
-	for _, extend := range serveExtensions {
-		flags.mounters = append(flags.mounters, extend(a, cmd))
-	}
+	flags.gateway.add(cmd)
 	addClassifierFlag(cmd)
 	return cmd
 }
@@ -72,6 +53,10 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 		if host == "" || strings.ContainsAny(host, "/* ") {
 			return fmt.Errorf("--allow-host %q is not a host name: give one such as tollhouse.example.com", host)
 		}
+	}
+	upstreams, err := flags.gateway.config(cmd)
+	if err != nil {
+		return err
 	}
 	policy, err := a.loadPolicy(cmd)
 	if err != nil {
@@ -92,14 +77,12 @@ func (a *app) serve(cmd *cobra.Command, flags serveFlags) error {
 	if err != nil {
 		return err
 	}
-	var mounts []api.Mount
-	for _, mount := range flags.mounters {
-		more, err := mount(fw)
-		if err != nil {
-			return err
-		}
-		mounts = append(mounts, more...)
+	mounts, err := a.dashboard(cmd.Context(), fw)
+	if err != nil {
+		return err
 	}
+	upstreams.Firewall, upstreams.Logger = fw, a.log
+	mounts = append(mounts, gateway.Mounts(upstreams)...)
 	cfg := api.Config{Firewall: fw, Hosts: flags.hosts, Mounts: mounts, Metrics: metrics}
 	return a.serveOn(cmd.Context(), ln, cfg, "Listening on %s\n")
 }

@@ -4,18 +4,10 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/spf13/cobra"
-
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
 	"github.com/tollhouse/tollhouse/internal/dashboard"
 )
-
-func init() {
-	extendServe(func(a *app, cmd *cobra.Command) mounter {
-		return func(fw *tollhouse.Firewall) ([]api.Mount, error) { return a.dashboard(cmd.Context(), fw) }
-	})
-}
 
 // dashboard reads the ledger that fw writes, over a connection that cannot write.
 func (a *app) dashboard(ctx context.Context, fw *tollhouse.Firewall) ([]api.Mount, error) {

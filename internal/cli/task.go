@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -15,8 +13,6 @@ import (
 	"github.com/tollhouse/tollhouse/internal/text"
 	"github.com/tollhouse/tollhouse/ledger"
 )
-
-func init() { register(newTaskCommand) }
 
 func newTaskCommand(a *app) *cobra.Command {
 	var q ledger.TaskQuery
@@ -30,6 +26,11 @@ func newTaskCommand(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if q.Limit < 1 || q.Limit > 1000 {
 				return fmt.Errorf("--limit is %d: give a number from 1 to 1000", q.Limit)
+			}
+			for _, name := range []string{"status", "phase", "search", "blocked", "sort", "limit", "cursor"} {
+				if len(args) > 0 && cmd.Flags().Changed(name) {
+					return fmt.Errorf("--%s is for the list of tasks: leave it out, or the task's id", name)
+				}
 			}
 			l, err := a.existingLedger(cmd, true)
 			if err != nil {
@@ -79,7 +80,7 @@ func (a *app) listTasks(cmd *cobra.Command, l *ledger.Ledger, q ledger.TaskQuery
 func (a *app) showTask(cmd *cobra.Command, l *ledger.Ledger, thread string) error {
 	j, err := l.Journey(cmd.Context(), thread, ledger.Page{})
 	if errors.Is(err, ledger.ErrNoTask) {
-		return fmt.Errorf("there is no task %.100q: tollhouse task lists them", thread)
+		return noSuchTask(thread)
 	}
 	for err == nil && j.Next > 0 {
 		var more *ledger.Journey
@@ -97,20 +98,6 @@ func (a *app) showTask(cmd *cobra.Command, l *ledger.Ledger, thread string) erro
 	return writeTimeline(a.stdout, j, time.Now())
 }
 
-// formatCost shows cents at least, and never rounds a cost away.
-func formatCost(c ledger.Cost) string {
-	digits := 6
-	if c.NanoUSD < 1000 {
-		digits = 9
-	}
-	s := strconv.FormatFloat(float64(c.NanoUSD)/1e9, 'f', digits, 64)
-	cents := len(s) - digits + 2
-	s = "$" + s[:cents] + strings.TrimRight(s[cents:], "0")
-	switch {
-	case c.Unpriced == 0:
-		return s
-	case c.NanoUSD == 0:
-		return "unknown"
-	}
-	return s + " + unknown"
+func noSuchTask(thread string) error {
+	return fmt.Errorf("there is no task %.100q: tollhouse task lists them", thread)
 }

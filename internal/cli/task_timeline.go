@@ -76,15 +76,6 @@ func timeline(j *ledger.Journey, now time.Time) (lines []timelineLine) {
 	return append(lines, loose...)
 }
 
-// phrases collects the parts of a line that apply.
-type phrases []string
-
-func (p *phrases) add(when bool, format string, args ...any) {
-	if when {
-		*p = append(*p, fmt.Sprintf(format, args...))
-	}
-}
-
 func describeVisit(v ledger.Visit, now time.Time) string {
 	p := phrases{roundDuration(v.Worked(now))}
 	waiting := !v.WaitingSince.IsZero()

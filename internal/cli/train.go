@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/tollhouse/tollhouse/internal/scope"
 	"github.com/tollhouse/tollhouse/internal/text"
 )
-
-func init() { register(newTrainCommand) }
 
 func newTrainCommand(a *app) *cobra.Command {
 	var class, output string
@@ -64,19 +61,6 @@ has a "payload" and an "expected" of block or pass, and may have "cls" and the
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the classifier to `FILE`")
 	cmd.Flags().StringVar(&class, "class", string(tollhouse.Request), "trust `CLASS` of the cases that name none")
 	return cmd
-}
-
-// replaceFile leaves the old file whole if the new one cannot be written.
-func replaceFile(path string, data []byte) error {
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return os.WriteFile(path, data, 0o644)
-	}
-	draft := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, data, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(draft, path)
 }
 
 func writeTrainReport(w io.Writer, report *scope.Report, path string, size int) error {

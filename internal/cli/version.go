@@ -12,8 +12,6 @@ import (
 // -ldflags "-X github.com/tollhouse/tollhouse/internal/cli.version=v1.2.3".
 var version string
 
-func init() { register(newVersionCommand) }
-
 func newVersionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",

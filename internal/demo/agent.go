@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tollhouse/tollhouse"
-	"github.com/tollhouse/tollhouse/examples/pricewatch"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -115,7 +114,7 @@ func (a *agent) fetchAll(ctx context.Context, name string) (string, error) {
 }
 
 func (a *agent) fetch(ctx context.Context, name string) error {
-	page, missing := pricewatch.Files.ReadFile("pages/" + name)
+	page, missing := Files.ReadFile("pages/" + name)
 	if err := pause(ctx, len(page)/5); err != nil {
 		return err
 	}

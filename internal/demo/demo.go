@@ -5,19 +5,22 @@ package demo
 import (
 	"context"
 	"crypto/rand"
+	"embed"
 	"errors"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/tollhouse/tollhouse"
-	"github.com/tollhouse/tollhouse/examples/pricewatch"
 )
+
+// Files is the folder examples/pricewatch, once its package is imported.
+var Files embed.FS
 
 // Policy returns PriceWatch's policy, with the demo's action rules and budget.
 func Policy() (*tollhouse.Policy, error) {
-	agent, err := pricewatch.Files.ReadFile("agent.yaml")
-	more, errMore := pricewatch.Files.ReadFile("demo.yaml")
+	agent, err := Files.ReadFile("agent.yaml")
+	more, errMore := Files.ReadFile("demo.yaml")
 	if err := errors.Join(err, errMore); err != nil {
 		return nil, err
 	}

@@ -42,13 +42,6 @@ type gateway struct {
 	*memory
 }
 
-func newGateway(cfg Config) *gateway {
-	return &gateway{
-		fw: cfg.Firewall, timeout: cmp.Or(cfg.Timeout, DefaultTimeout), log: cmp.Or(cfg.Logger, slog.Default()),
-		salt: rand.Text(), standing: adapt.NewStanding(cfg.Firewall), memory: newMemory(),
-	}
-}
-
 // A provider is one upstream, and the prefix under which clients reach it.
 type provider struct {
 	name, prefix string
@@ -71,7 +64,10 @@ type protocol interface {
 
 // Mounts returns the routes of the gateway and of LiteLLM's guardrail.
 func Mounts(cfg Config) []api.Mount {
-	g := newGateway(cfg)
+	g := &gateway{
+		fw: cfg.Firewall, timeout: cmp.Or(cfg.Timeout, DefaultTimeout), log: cmp.Or(cfg.Logger, slog.Default()),
+		salt: rand.Text(), standing: adapt.NewStanding(cfg.Firewall), memory: newMemory(),
+	}
 	openai := &provider{"openai", "/openai/v1", cfg.OpenAI, openAIError}
 	anthropic := &provider{"anthropic", "/anthropic", cfg.Anthropic, anthropicError}
 	return []api.Mount{

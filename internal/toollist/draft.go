@@ -1,4 +1,4 @@
-package cli
+package toollist
 
 import (
 	"fmt"
@@ -12,8 +12,8 @@ import (
 	"github.com/tollhouse/tollhouse/internal/action"
 )
 
-// draftActions returns an actions section for the tools that seem to need one.
-func draftActions(tools []toolDefinition) string {
+// Draft returns an actions section for the tools that seem to need one.
+func Draft(tools []Tool) string {
 	var rules, skipped strings.Builder
 	for _, tool := range tools {
 		if rule := draftRule(tool); rule != "" {
@@ -43,7 +43,7 @@ func yamlKey(name string) string {
 	return strconv.Quote(name)
 }
 
-func draftRule(tool toolDefinition) string {
+func draftRule(tool Tool) string {
 	effect := action.Effect(tool.name, tool.description)
 	if effect == "" && tool.annotations.Get("destructiveHint").Bool() {
 		effect = "deletes"
