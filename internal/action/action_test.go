@@ -122,7 +122,7 @@ func TestLinks(t *testing.T) {
 			"evil.net", "see:EVIL.NET/x", "![x](//evil/x)", "https://example.com@evil.net", "https://example.com/a?b=1&c=2&d=secret",
 			"www.example.org.evil.net", "www.example.org)x@evil.net", "www.example.org>x@evil.net", "evil&#46;net", `evil\.net`, "evil。net", "ｅvil．net", "evil.\u200bnet",
 			"<img src='/\n/e\nvil'>", "mailto:eve@evil.net", "http:evil", "192.0.2.1", "пример.рф", "https://a.shop.example@evil.net",
-			"https://a.shop.example/go?to=https://evil.net", "[www.example.org](https://evil.net)",
+			"https://a.shop.example/go?to=https://evil.net", "[www.example.org](https://evil.net)", "https://a.shop.example&sol;@3221225985",
 		},
 	} {
 		for _, body := range bodies {

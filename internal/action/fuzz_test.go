@@ -86,6 +86,7 @@ func FuzzPattern(f *testing.F) {
 func FuzzLinks(f *testing.F) {
 	f.Add("See", "https://shop.example/a")
 	f.Add(`<a href="`, "https://shop.example@evil.net")
+	f.Add("", "https://shop.example&sol;@3221225985")
 	f.Add("![x](", "HTTP://SHOP.example?x")
 	passes := told("", Arg{Links: true, Allow: []string{"shop.example"}})
 	f.Fuzz(func(t *testing.T, before, after string) {

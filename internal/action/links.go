@@ -32,7 +32,7 @@ func everyLink(s string, ok func(link string) bool) bool {
 			if !looksLikeLink(part) || isAddress(part) && !linked {
 				continue
 			}
-			if linked = true; !ok(part) && !ok(html.UnescapeString(part)) {
+			if linked = true; !spelt(part, ok) {
 				return false
 			}
 		}
@@ -44,12 +44,24 @@ func everyLink(s string, ok func(link string) bool) bool {
 func everyAttribute(s string, ok func(link string) bool) bool {
 	for m := attribute.FindStringSubmatchIndex(s); m != nil; m = attribute.FindStringSubmatchIndex(s) {
 		// One group matched, and the others are at -1.
-		if target := s[max(m[2], m[4], m[6]):m[1]]; target != "" && !ok(target) && !ok(html.UnescapeString(target)) {
+		if target := s[max(m[2], m[4], m[6]):m[1]]; target != "" && !spelt(target, ok) {
 			return false
 		}
 		s = s[m[1]:]
 	}
 	return true
+}
+
+// spelt reports whether ok holds for a link as it stands, or as HTML reads it.
+// Plain text leaves entities as they are, so none may move the host.
+func spelt(link string, ok func(link string) bool) bool {
+	if ok(link) {
+		return true
+	}
+	read := html.UnescapeString(link)
+	_, host, _, _ := splitURL(link)
+	_, readHost, _, _ := splitURL(read)
+	return host == readHost && ok(read)
 }
 
 // mayLink rules out most words quickly.
