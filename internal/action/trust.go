@@ -51,10 +51,14 @@ func hashValue(secret []byte, conversation, candidate string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
+// place returns the offset at which h is in a bucket, or would be.
+func place(bucket []byte, h uint64) int {
+	return 8 * sort.Search(len(bucket)/8, func(i int) bool { return binary.BigEndian.Uint64(bucket[8*i:]) >= h })
+}
+
 func holds(bucket []byte, h uint64) bool {
-	at := func(i int) uint64 { return binary.BigEndian.Uint64(bucket[8*i:]) }
-	i := sort.Search(len(bucket)/8, func(i int) bool { return at(i) >= h })
-	return i < len(bucket)/8 && at(i) == h
+	rest := bucket[place(bucket, h):]
+	return len(rest) >= 8 && binary.BigEndian.Uint64(rest) == h
 }
 
 func trusted(m Marks, h uint64) bool {
@@ -78,15 +82,13 @@ func remember(m Marks, keys [2]string, hashes []uint64) {
 		m.Put(keys[1], bucket)
 		bucket, fresh = nil, hashes
 	}
-	for i := 0; i+8 <= len(bucket); i += 8 {
-		fresh = append(fresh, binary.BigEndian.Uint64(bucket[i:]))
-	}
 	slices.Sort(fresh)
-	packed := make([]byte, 0, 8*len(fresh))
+	merged := make([]byte, 0, len(bucket)+8*len(fresh))
 	for _, h := range fresh {
-		packed = binary.BigEndian.AppendUint64(packed, h)
+		at := place(bucket, h)
+		merged, bucket = binary.BigEndian.AppendUint64(append(merged, bucket[:at]...), h), bucket[at:]
 	}
-	m.Put(keys[0], packed)
+	m.Put(keys[0], append(merged, bucket...))
 }
 
 // A Source is text of good origin.
