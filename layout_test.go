@@ -10,18 +10,18 @@ import (
 // layers lists the folders from top to bottom. A package belongs to its nearest
 // listed folder, and may import its own layer and those below.
 var layers = [][]string{
-	{"cmd", "training", "bench", "examples", "packaging"},
+	{"cmd", "training", "bench", "examples", "release"},
 	{"internal/cli"},
-	{"internal/engine", "internal/demo", "internal/mcptest"},
+	{"internal/engine", "internal/demo", "examples/pricewatch", "internal/mcptest"},
 	{"internal/api", "internal/dashboard", "internal/gateway", "internal/mcpproxy", "internal/telemetry"},
 	{"adapter"},
 	{"internal/mcpguard", "internal/adapt", "internal/adaptertest"},
 	{"judge", "detector", "classifier"},
-	{"internal/scope", "internal/cases", "internal/inventory"},
+	{"internal/scope", "internal/cases", "internal/inventory", "internal/toollist"},
 	{"."},
 	{"ledger/sqlite", "ledger/postgres", "internal/overview", "internal/ledgertest"},
 	{"ledger"},
-	{"internal", "examples/pricewatch"},
+	{"internal"},
 }
 
 // confined lists dependencies, and the only folders that may import each.
