@@ -80,8 +80,11 @@ func (db *DB) Migrate(ctx context.Context, adopt func(*Tx)) error {
 		}
 		return nil
 	})
-	if refusal != nil || current {
+	if refusal != nil {
 		return refusal
+	}
+	if current { // A restored backup has the tables, but not the settings.
+		return db.Do(ctx, Plan{Mode: Write, configure: true}, func(*Tx) error { return nil })
 	}
 	err := db.Do(ctx, Plan{Mode: Write, Locks: []string{"schema"}, configure: true}, func(tx *Tx) error {
 		v, err := tx.version()
