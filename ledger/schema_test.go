@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"os"
 	"os/exec"
 	"strings"
@@ -106,9 +107,18 @@ func TestUnusableSchemasAreLeftAlone(t *testing.T) {
 	})
 }
 
-func TestUnknownDatabaseIsAnError(t *testing.T) {
-	s := store(strings.Replace(ledgertest.Postgres(t), "/postgres?", "/misspelt?", 1))
-	if _, err := s.try(); err == nil || !strings.Contains(err.Error(), "does not exist") {
-		t.Errorf("Open = %v", err)
+func TestAURLThatCannotWorkIsAnError(t *testing.T) {
+	url, role := ledgertest.Postgres(t), strings.ToLower("r"+rand.Text())
+	store(url).exec(t, `CREATE ROLE `+role+` LOGIN`)
+	base, _, _ := strings.Cut(url, "&search_path")
+	for want, bad := range map[string]string{
+		"does not exist":    strings.Replace(url, "/postgres?", "/misspelt?", 1),
+		"create the schema": url + "misspelt",
+		"out of the URL":    url + "&pool_max_conns=4",
+		"grant the role":    strings.Replace(base, "//postgres@", "//"+role+"@", 1) + "&search_path=information_schema",
+	} {
+		if _, err := store(bad).try(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Open = %v, want %q", err, want)
+		}
 	}
 }

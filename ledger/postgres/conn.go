@@ -32,6 +32,9 @@ func (c *conn) Begin(ctx context.Context, mode ledgerdb.Mode, locks []string) er
 	c.pending.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	// A replica that freezes must not hold its locks for good.
 	c.pending.Queue(`SELECT set_config('idle_in_transaction_session_timeout', '30s', true)`)
+	if mode == ledgerdb.Durable { // Every other setting already waits for the disk.
+		c.pending.Queue(`SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`)
+	}
 	keys := make([]int64, len(locks))
 	for i, name := range locks {
 		h := fnv.New64a()
@@ -108,6 +111,13 @@ func number(sql string) string {
 	}
 }
 
+// fixes are for the errors that no retry can help, by SQLSTATE.
+var fixes = map[string]string{
+	"3F000": "create the schema that search_path names, and grant the role USAGE on it",
+	"42501": "grant the role its rights, or give it a database of its own",
+	"42704": "take that parameter out of the URL",
+}
+
 func classify(err error) error {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && len(e.Code) == 5 {
 		switch e.Code[:2] {
@@ -115,6 +125,9 @@ func classify(err error) error {
 			return fmt.Errorf("%w: %w", ledgerdb.ErrRejected, err)
 		case "28", "3D": // a refused login, no such database
 			return fmt.Errorf("%w: %w", ledgerdb.ErrUnusable, err)
+		}
+		if fix := fixes[e.Code]; fix != "" {
+			return fmt.Errorf("%w: %w: %s", ledgerdb.ErrUnusable, err, fix)
 		}
 	}
 	return err

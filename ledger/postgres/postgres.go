@@ -18,7 +18,7 @@ import (
 // schema of the search path. It uses at most eight connections.
 //
 // It fails only where waiting cannot help: a malformed URL, a refused login,
-// an unknown database or a schema from a newer Tollhouse. With the server down
+// an unknown database, missing rights or a schema from a newer Tollhouse. With the server down
 // it returns a ledger that queues rows and keeps trying; Check says why.
 func Open(ctx context.Context, url string) (*ledger.Ledger, error) { return open(ctx, url, 4) }
 

@@ -19,7 +19,7 @@ type conn struct {
 	db         *sqlite3.Conn
 	statements map[string]*sqlite3.Stmt
 	alive      func()
-	synced     bool // whether commits wait for the disk
+	mode       ledgerdb.Mode // that PRAGMA synchronous was last set for; Read if it never was
 }
 
 func connect(path string, readOnly bool, alive func()) (ledgerdb.Conn, error) {
@@ -36,7 +36,7 @@ func connect(path string, readOnly bool, alive func()) (ledgerdb.Conn, error) {
 		}
 		return nil, fmt.Errorf("cannot open %s: %w", path, err)
 	}
-	c := &conn{db: db, statements: map[string]*sqlite3.Stmt{}, alive: alive, synced: true}
+	c := &conn{db: db, statements: map[string]*sqlite3.Stmt{}, alive: alive}
 	if readOnly {
 		err = db.BusyTimeout(ledgerdb.Patience)
 	} else {
@@ -63,15 +63,15 @@ func (c *conn) Begin(ctx context.Context, mode ledgerdb.Mode, _ []string) error 
 		return c.Exec(ctx, `BEGIN`, nil)
 	}
 	return c.retry(ctx, func() error {
-		if synced := mode == ledgerdb.Durable; synced != c.synced {
+		if mode != c.mode {
 			pragma := `PRAGMA synchronous = NORMAL`
-			if synced {
+			if mode == ledgerdb.Durable {
 				pragma = `PRAGMA synchronous = FULL`
 			}
 			if err := c.db.Exec(pragma); err != nil {
 				return err
 			}
-			c.synced = synced
+			c.mode = mode
 		}
 		return c.Exec(ctx, `BEGIN IMMEDIATE`, nil)
 	})
