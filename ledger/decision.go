@@ -111,7 +111,7 @@ func (l *Ledger) RecordDecision(ctx context.Context, d Decision) (committed bool
 
 func (g *group) decide(t *task, d Decision, detail string, at time.Time) {
 	v := g.visit(t, d.Key)
-	if late := !d.At.IsZero() && d.At.Before(at); !late {
+	if late := storableTime(d.At) && d.At.Before(at); !late {
 		d.At = at
 	} else if d.Key == "" && (v == nil || v.EnteredAt.After(d.At)) {
 		// A verdict reached in the background belongs where its text was read.

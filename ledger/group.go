@@ -122,7 +122,7 @@ func (g *group) saveTask(t *task) {
 // A Gap stands for events that were lost, because the queue overflowed or the
 // database rejected them.
 type Gap struct {
-	ID int64 `json:"id"`
+	ID int64 `json:"gap_id"`
 	// ThreadID is empty for losses that could not be put down to one task.
 	ThreadID string    `json:"thread_id"`
 	First    time.Time `json:"first_at"`

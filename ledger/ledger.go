@@ -29,6 +29,9 @@ const (
 	longestTurn = 2 * time.Second // for a transaction that a caller is waiting on
 )
 
+// maxUncrowded counts transactions and queued events.
+const maxUncrowded = 12
+
 var errReadOnly = errors.New("the ledger was opened read-only")
 
 // A Ledger is safe for concurrent use. It logs through slog's default logger.
@@ -214,6 +217,11 @@ func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, 
 		l.fail(err)
 	}
 	return fmt.Errorf("the ledger is unavailable: %w", err)
+}
+
+func (l inside) Crowded() bool {
+	s := l.Stats()
+	return s.Err == nil && l.db.Silence() < longestTurn && l.db.Wanting()+int64(s.Queued) > maxUncrowded
 }
 
 func (l inside) Read(ctx context.Context, fn func(tx *ledgerdb.Tx, ready bool) error) error {

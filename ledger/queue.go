@@ -103,7 +103,7 @@ func (l *Ledger) record(ctx context.Context, e *event) bool {
 		return false
 	}
 	l.mu.Lock()
-	if e.at.IsZero() {
+	if !storableTime(e.at) {
 		e.at = time.Now()
 	}
 	e.at = fromMicros(e.at.UnixMicro())

@@ -44,6 +44,9 @@ func cleanKey(s string, limit int) string {
 func cleanID(s string) string   { return cleanKey(s, maxID) }
 func cleanName(s string) string { return cleanKey(s, maxName) }
 
+// storableTime is false for the zero time, and for any that ISO 8601 or JSON could not write.
+func storableTime(t time.Time) bool { return t.Unix() >= 0 && t.UTC().Year() <= 9999 }
+
 // null stores the empty string as NULL.
 func null(s string) any {
 	if s == "" {

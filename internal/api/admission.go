@@ -14,7 +14,7 @@ type limits struct {
 	body     int64         // bytes in one body
 	bytes    int64         // in all bodies in flight, past each one's freeBytes
 	wait     time.Duration // for room, before a refusal
-	stall    time.Duration // with no byte read or written
+	stall    time.Duration // with no byte read or written, or waiting for a turn
 }
 
 var defaultLimits = limits{
@@ -37,18 +37,18 @@ var errBusy = &refusal{http.StatusTooManyRequests, "busy",
 // An admission bounds the server's memory by bounding what is in flight.
 type admission struct {
 	limits
-	requestRoom, byteRoom, readRoom *semaphore.Weighted
+	requestRoom, byteRoom, readRoom, turns *semaphore.Weighted
 }
 
 func newAdmission(lim limits) *admission {
-	return &admission{lim, semaphore.NewWeighted(lim.requests), semaphore.NewWeighted(lim.bytes), semaphore.NewWeighted(maxReads)}
+	return &admission{lim, semaphore.NewWeighted(lim.requests), semaphore.NewWeighted(lim.bytes), semaphore.NewWeighted(maxReads), semaphore.NewWeighted(maxTurns)}
 }
 
 // reading has a route take turns with the others whose answers may be large,
 // until its answer is written.
 func (a *admission) reading(route http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !a.acquire(r.Context(), a.readRoom, 1) {
+		if !acquire(r.Context(), a.readRoom, 1, a.stall) {
 			errBusy.write(w)
 			return
 		}
@@ -71,7 +71,7 @@ func (t *ticket) enter(size int64) *refusal {
 	if err := t.cover(size); err != nil {
 		return err
 	}
-	if t.entered = t.acquire(t.ctx, t.requestRoom, 1); !t.entered {
+	if t.entered = acquire(t.ctx, t.requestRoom, 1, t.wait); !t.entered {
 		return errBusy
 	}
 	return nil
@@ -88,7 +88,7 @@ func (t *ticket) cover(size int64) *refusal {
 			"the body is past the limit of %d MiB and was not screened: treat it as blocked, or send less", t.body>>20)}
 	}
 	if more := size - freeBytes - t.held; more > 0 {
-		if !t.acquire(t.ctx, t.byteRoom, more) {
+		if !acquire(t.ctx, t.byteRoom, more, t.wait) {
 			return errBusy
 		}
 		t.held += more
@@ -96,11 +96,11 @@ func (t *ticket) cover(size int64) *refusal {
 	return nil
 }
 
-func (a *admission) acquire(ctx context.Context, room *semaphore.Weighted, n int64) bool {
+func acquire(ctx context.Context, room *semaphore.Weighted, n int64, wait time.Duration) bool {
 	if room.TryAcquire(n) {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.wait)
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	return room.Acquire(ctx, n) == nil
 }

@@ -23,8 +23,11 @@ type Config struct {
 	// AnyHost accepts every name. It has no effect without a Token.
 	AnyHost bool
 	Mounts  []Mount
-	// Metrics answers GET /metrics. Nil means a 404.
-	Metrics http.Handler
+	// Metrics counts each answer, and serves GET /metrics. Nil means a 404.
+	Metrics interface {
+		http.Handler
+		Answered(pattern string, status int)
+	}
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -108,6 +111,12 @@ func (s *server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 			err.write(w)
 			return
 		}
+		done, ok := s.admission.takeTurn(ctx, crowding(ctx))
+		if !ok {
+			errBusy.write(w)
+			return
+		}
+		defer done()
 	}
 	s.mux.ServeHTTP(w, r)
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -84,7 +85,10 @@ func (s *server) finish(w *exchange, pattern string) {
 			"the server failed on this request: please report it, with the stack in the server's log")
 	}
 
-	w.allowWrite(0)
+	if s.Metrics != nil {
+		s.Metrics.Answered(pattern, cmp.Or(w.status, http.StatusOK))
+	}
+	w.allowWrite()
 	// Many clients send the whole body before they read, and would see a
 	// broken connection instead of the refusal.
 	if w.linger && w.control.Flush() == nil && w.control.SetReadDeadline(time.Now().Add(w.stall/5)) == nil {
@@ -103,12 +107,19 @@ func (w *exchange) WriteHeader(status int) {
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *exchange) Write(p []byte) (int, error) {
+// Write goes piece by piece, or a large answer would buy a stalled client minutes.
+func (w *exchange) Write(p []byte) (written int, err error) {
 	if w.status == 0 {
 		w.status = http.StatusOK
 	}
-	w.allowWrite(len(p))
-	return w.ResponseWriter.Write(p)
+	piece := int(w.stall * minRate / time.Second)
+	for more := true; more; more = err == nil && written < len(p) {
+		var n int
+		w.allowWrite()
+		n, err = w.ResponseWriter.Write(p[written:][:min(piece, len(p)-written)])
+		written += n
+	}
+	return written, err
 }
 
 // FlushError marks a stream, which has done with its body and may run for long.
@@ -121,7 +132,7 @@ func (w *exchange) FlushError() error {
 		w.ticket.releaseBytes()
 		w.mu.Unlock()
 	}
-	w.allowWrite(0)
+	w.allowWrite()
 	return w.control.Flush()
 }
 
@@ -129,9 +140,9 @@ func (w *exchange) Flush() { _ = w.FlushError() }
 
 func (w *exchange) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w *exchange) allowWrite(n int) {
+func (w *exchange) allowWrite() {
 	// The allowance covers net/http's read of an ignored body, which comes first.
-	_ = w.control.SetWriteDeadline(time.Now().Add(2*w.stall + transferTime(int64(n))))
+	_ = w.control.SetWriteDeadline(time.Now().Add(2 * w.stall))
 }
 
 func transferTime(n int64) time.Duration { return time.Duration(n) * time.Second / minRate }

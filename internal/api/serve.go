@@ -41,7 +41,7 @@ func Listen(addr, token string) (net.Listener, error) {
 // those in flight time to finish, and calls flush.
 func Serve(ctx context.Context, ln net.Listener, h http.Handler, flush func(context.Context) error) error {
 	// Requests outlive ctx, or a stop would cancel what it means to drain.
-	base := context.WithValue(context.WithoutCancel(ctx), stoppingKey{}, ctx.Done())
+	base := context.WithoutCancel(ctx)
 	srv := &http.Server{
 		Handler:           h,
 		ReadHeaderTimeout: defaultLimits.stall,
@@ -75,13 +75,4 @@ func Serve(ctx context.Context, ln net.Listener, h http.Handler, flush func(cont
 		err = errors.Join(err, fmt.Errorf("pending work was not flushed: %w", flushed))
 	}
 	return err
-}
-
-type stoppingKey struct{}
-
-// Stopping returns a channel that closes when Serve begins to stop. A route
-// that never ends by itself, such as a live feed, should then return.
-func Stopping(ctx context.Context) <-chan struct{} {
-	done, _ := ctx.Value(stoppingKey{}).(<-chan struct{})
-	return done
 }

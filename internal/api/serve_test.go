@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,6 +79,24 @@ func TestStalledBodyTimesOut(t *testing.T) {
 	}
 }
 
+func TestAClientThatNeverReadsIsDropped(t *testing.T) {
+	lim := defaultLimits
+	lim.stall = 100 * time.Millisecond
+	failed := make(chan error)
+	srv := httptest.NewServer(newServer(Config{Mounts: []Mount{route("GET /large", func(w http.ResponseWriter, _ *http.Request) {
+		_, err := w.Write(make([]byte, 128<<20))
+		failed <- err
+	})}}, lim))
+	defer srv.Close()
+	resp, err := http.Get(srv.URL + "/large")
+	if err == nil { // A loaded machine may miss the deadline for the header too.
+		defer resp.Body.Close()
+	}
+	if err := <-failed; !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("Write = %v", err)
+	}
+}
+
 func TestStreamOutlivesTheTimeouts(t *testing.T) {
 	lim := defaultLimits
 	lim.stall = 500 * time.Millisecond
@@ -132,6 +152,33 @@ func TestAdmission(t *testing.T) {
 	want("POST", "/read", large, 200)
 }
 
+func TestSlowRequestsKeepTheirTurnsOnlyWhileTheLedgerIsCrowded(t *testing.T) {
+	lim := defaultLimits
+	lim.stall = time.Hour
+	a := newAdmission(lim)
+	var crowded atomic.Bool
+	crowded.Store(true)
+	asked := make(chan bool, 1)
+	for range maxTurns {
+		done, _ := a.takeTurn(t.Context(), func() bool {
+			select {
+			case asked <- true:
+			default:
+			}
+			return crowded.Load()
+		})
+		defer done()
+	}
+	<-asked
+	if a.turns.TryAcquire(1) {
+		t.Error("a turn was passed on")
+	}
+	crowded.Store(false)
+	if err := a.turns.Acquire(t.Context(), maxTurns); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestPanicLogsNoText(t *testing.T) {
 	var log bytes.Buffer
 	h := New(Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Mounts: []Mount{
@@ -147,6 +194,16 @@ func TestPanicLogsNoText(t *testing.T) {
 	}
 }
 
+type watchedListener struct {
+	net.Listener
+	closed chan bool
+}
+
+func (l *watchedListener) Close() error {
+	close(l.closed)
+	return l.Listener.Close()
+}
+
 func TestStopDrainsThenFlushes(t *testing.T) {
 	ln, err := Listen("127.0.0.1:0", "")
 	if err != nil {
@@ -154,10 +211,11 @@ func TestStopDrainsThenFlushes(t *testing.T) {
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
+	watched := &watchedListener{Listener: ln, closed: make(chan bool)}
 	var answered, flushedLast atomic.Bool
 	h := New(Config{Mounts: []Mount{route("GET /work", func(w http.ResponseWriter, r *http.Request) {
 		stop()
-		<-Stopping(r.Context())
+		<-watched.closed
 		if r.Context().Err() == nil {
 			sayOK(w, r)
 			answered.Store(true)
@@ -165,7 +223,7 @@ func TestStopDrainsThenFlushes(t *testing.T) {
 	})}})
 	served := make(chan error)
 	go func() {
-		served <- Serve(ctx, ln, h, func(ctx context.Context) error {
+		served <- Serve(ctx, watched, h, func(ctx context.Context) error {
 			flushedLast.Store(answered.Load())
 			return ctx.Err()
 		})

@@ -24,9 +24,13 @@ func requestLedger(w http.ResponseWriter, r *http.Request) (*ledger.Ledger, bool
 	return fw.Ledger(), fw.Ledger() != nil
 }
 
+type committedJSON struct {
+	Committed bool `json:"committed"`
+}
+
 // writeCommitted is a 200 either way: an event that is queued must not be sent again.
 func writeCommitted(w http.ResponseWriter, committed bool) {
-	WriteJSON(w, http.StatusOK, map[string]bool{"committed": committed})
+	WriteJSON(w, http.StatusOK, committedJSON{committed})
 }
 
 type closeRequest struct {

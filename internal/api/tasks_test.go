@@ -13,7 +13,7 @@ import (
 	"github.com/tollhouse/tollhouse/ledger/sqlite"
 )
 
-func recordingServer(t *testing.T, policy *tollhouse.Policy) http.Handler {
+func recordingServer(t testing.TB, policy *tollhouse.Policy) http.Handler {
 	t.Helper()
 	l, err := sqlite.Open(t.Context(), ":memory:")
 	if err != nil {

@@ -85,6 +85,7 @@ type DB struct {
 	writers, readers chan Conn // a nil Conn is a free place
 	charges          atomic.Pointer[string]
 	alive            atomic.Int64
+	wanting          atomic.Int64
 	born             time.Time
 	closed           chan struct{}
 	mu               sync.Mutex // orders Close against returned connections
@@ -111,6 +112,9 @@ func (db *DB) markAlive() { db.alive.Store(int64(time.Since(db.born))) }
 // Silence is the time since a writer was last seen to get through.
 func (db *DB) Silence() time.Duration { return time.Since(db.born) - time.Duration(db.alive.Load()) }
 
+// Wanting counts the transactions that have a connection or wait for one.
+func (db *DB) Wanting() int64 { return db.wanting.Load() }
+
 // A Plan describes a transaction.
 type Plan struct {
 	Mode  Mode
@@ -129,6 +133,8 @@ func (db *DB) Do(ctx context.Context, p Plan, fn func(*Tx) error) error {
 	if p.Mode == Read {
 		pool = db.readers
 	}
+	db.wanting.Add(1)
+	defer db.wanting.Add(-1)
 	var conn Conn
 	select {
 	case conn = <-pool:

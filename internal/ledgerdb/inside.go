@@ -19,6 +19,8 @@ var (
 type Inside interface {
 	// Read runs fn on one snapshot. ready says whether Tollhouse's tables exist.
 	Read(ctx context.Context, fn func(tx *Tx, ready bool) error) error
+	// Crowded reports whether the store works, but callers are queuing for it.
+	Crowded() bool
 	// Conversation returns a stored session. An absent one is nil with no
 	// error; an error means that the store could not say.
 	Conversation(ctx context.Context, id string) ([]byte, error)

@@ -21,9 +21,9 @@ import (
 // Metrics counts what one process does, and serves the counts.
 type Metrics struct {
 	http.Handler
-	decisions, checks, visits, tokens, cost, charges *prometheus.CounterVec
-	latency, worked                                  *prometheus.HistogramVec
-	categories, phases, models                       labelSet
+	requests, decisions, checks, visits, tokens, cost, charges *prometheus.CounterVec
+	latency, worked                                            *prometheus.HistogramVec
+	categories, phases, models                                 labelSet
 }
 
 // NewMetrics watches l. Give [Metrics.Decided] to the firewall as OnDecision,
@@ -39,7 +39,8 @@ func NewMetrics(l *ledger.Ledger) *Metrics {
 		return auto.NewHistogramVec(prometheus.HistogramOpts{Name: "tollhouse_" + name, Help: help, Buckets: buckets}, []string{label})
 	}
 	m := &Metrics{
-		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests: counter("http_requests_total", "Requests that were answered.", "route", "code"),
 		decisions: counter("decisions_total", "Decisions. The cause of a review is doubt or outage.",
 			"cls", "verdict", "category", "action", "mode", "tier", "cause"),
 		checks:  counter("checks_total", "Checks that ran, by outcome.", "check", "outcome"),
@@ -63,6 +64,11 @@ func NewMetrics(l *ledger.Ledger) *Metrics {
 		})
 	l.Observe(m.recorded)
 	return m
+}
+
+// Answered counts a request under its route's pattern, which is empty if it had none.
+func (m *Metrics) Answered(pattern string, status int) {
+	m.requests.WithLabelValues(pattern, strconv.Itoa(status)).Inc()
 }
 
 // Decided counts a decision.

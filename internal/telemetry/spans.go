@@ -121,7 +121,7 @@ func (e *Exporter) export(r ledger.Record) {
 	}
 	s.text("tollhouse.thread_id", s.thread)
 	own := givenIDs{trace.TraceID(digest("", s.thread)), trace.SpanID(digest(s.thread, s.id))}
-	_, sent := e.tracer.Start(context.WithValue(s.under(own.trace), givenIDs{}, own), s.name,
+	_, sent := e.tracer.Start(context.WithValue(e.under(&s, own), givenIDs{}, own), s.name,
 		trace.WithTimestamp(s.start), trace.WithSpanKind(s.kind), trace.WithAttributes(s.attrs...))
 	if s.failure != "" {
 		sent.SetStatus(codes.Error, s.failure)
@@ -129,12 +129,15 @@ func (e *Exporter) export(r ledger.Record) {
 	sent.End(trace.WithTimestamp(s.end))
 }
 
-func (s *span) under(id trace.TraceID) context.Context {
+// under returns the context of a span's parent. The parent is sent later, if at
+// all, so a root span that never ends asks the sampler about the task.
+func (e *Exporter) under(s *span, ids givenIDs) context.Context {
+	ctx := context.Background()
 	if s.parent == "" {
-		return context.Background()
+		return ctx
 	}
-	return trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(trace.SpanContextConfig{
-		TraceID: id, SpanID: trace.SpanID(digest(s.thread, s.parent)), TraceFlags: trace.FlagsSampled}))
+	_, root := e.tracer.Start(context.WithValue(ctx, givenIDs{}, ids), s.name)
+	return trace.ContextWithSpanContext(ctx, root.SpanContext().WithSpanID(trace.SpanID(digest(s.thread, s.parent))))
 }
 
 func digest(scope, name string) []byte {

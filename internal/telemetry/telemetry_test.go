@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	common "go.opentelemetry.io/proto/otlp/common/v1"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
@@ -37,6 +38,7 @@ func TestMetrics(t *testing.T) {
 	for _, cause := range []tollhouse.Outcome{"doubt", "outage", "outage"} {
 		m.Decided(tollhouse.Decision{Verdict: tollhouse.Review, Cause: cause, Steps: []tollhouse.Step{{Name: "judge", Outcome: cause}}})
 	}
+	m.Answered("POST /v1/inspect", http.StatusTooManyRequests)
 	for i := range 100 {
 		l.RecordCharge(t.Context(), ledger.Charge{Model: fmt.Sprint("m", i), NanoUSD: new(int64(5e8))})
 	}
@@ -51,7 +53,7 @@ func TestMetrics(t *testing.T) {
 	for _, want := range []string{
 		`cause="doubt",cls="",mode="",tier="0",verdict="review"} 1`, `checks_total{check="judge",outcome="outage"} 2`,
 		`cost_usd_total{model="m0"} 0.5`, `cost_usd_total{model="other"} 18`, `charges_total{model="m0",priced="false"} 1`,
-		"ledger_dropped_events_total 1", "ledger_queued_events 0", "ledger_up 1",
+		"ledger_dropped_events_total 1", "ledger_queued_events 0", "ledger_up 1", `http_requests_total{code="429",route="POST /v1/inspect"} 1`,
 	} {
 		if !strings.Contains(w.Body.String(), want+"\n") {
 			t.Errorf("no line ends with %s", want)
@@ -144,5 +146,26 @@ func TestATaskIsOneTrace(t *testing.T) {
 		if got := valueOf(spans["chat gpt-4o"].GetAttributes(), key); got != want {
 			t.Errorf("%s is %q, want %q", key, got, want)
 		}
+	}
+}
+
+func TestATaskIsSampledWhole(t *testing.T) {
+	collector := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer collector.Close()
+	e := exporterFor(t, "EXPORTER_OTLP_ENDPOINT="+collector.URL, "TRACES_SAMPLER=parentbased_traceidratio", "TRACES_SAMPLER_ARG=0.5")
+	defer e.Close(t.Context())
+	sent := tracetest.NewSpanRecorder()
+	e.provider.RegisterSpanProcessor(sent)
+	for i := range 40 {
+		thread := fmt.Sprint("t", i)
+		e.export(ledger.Record{Decision: &ledger.Decision{ThreadID: thread, VisitID: 1}})
+		e.export(ledger.Record{Visit: &ledger.Visit{Transition: ledger.Transition{ID: 1, ThreadID: thread}}})
+	}
+	traces := map[string]int{}
+	for _, s := range sent.Ended() {
+		traces[s.SpanContext().TraceID().String()]++
+	}
+	if n := len(traces); n == 0 || n == 40 || len(sent.Ended()) != 2*n {
+		t.Errorf("%d spans were sent, of %d tasks in 40", len(sent.Ended()), n)
 	}
 }

@@ -45,6 +45,8 @@ components:
         name: {type: string}
         kind: {type: string}
         hook: {type: string}
+        class: {$ref: "#/components/schemas/Class"}
+        mode: {type: string}
         description: {type: string}
         expects: {type: string}
         args: {description: The arguments that the tool was called with.}
@@ -88,9 +90,11 @@ components:
           items: {type: array, items: {type: integer}, minItems: 2, maxItems: 2}
         unread: {type: array, items: {type: string}}
         cause: {type: string, enum: [doubt, outage], description: Why the verdict is review.}
-        steps:
-          type: array
-          items: {type: object, properties: {name: {type: string}, outcome: {type: string}, elapsed_ms: {type: number}}}
+        steps: {$ref: "#/components/schemas/Steps"}
+    Steps:
+      type: array
+      description: The checks that ran.
+      items: {type: object, properties: {name: {type: string}, outcome: {type: string}, elapsed_ms: {type: number}}}
     Session:
       type: object
       properties:

@@ -149,7 +149,7 @@ components:
                   charges: {type: array, items: {$ref: "#/components/schemas/RecordedCharge"}}
                   gaps:
                     type: array
-                    items: {type: object, properties: {first_at: {type: string}, last_at: {type: string}, dropped: {type: integer}}}
+                    items: {$ref: "#/components/schemas/Gap"}
                   next: {type: [integer, "null"]}
                   truncated: {type: boolean}
   schemas:
@@ -243,9 +243,19 @@ components:
         known_cost_usd: {type: number}
         unpriced: {type: integer}
         tokens: {$ref: "#/components/schemas/Tokens"}
+    Gap:
+      type: object
+      properties:
+        gap_id: {type: integer}
+        thread_id: {type: string}
+        first_at: {type: string, format: date-time}
+        last_at: {type: string, format: date-time}
+        dropped: {type: integer}
     RecordedCharge:
       type: object
       properties:
+        thread_id: {type: string}
+        nano_usd: {type: [integer, "null"], description: The exact cost.}
         charge_id: {type: integer}
         transition_id: {type: integer}
         at: {type: string, format: date-time}
@@ -261,6 +271,8 @@ components:
       type: object
       properties:
         decision_id: {type: integer}
+        thread_id: {type: string}
+        key: {type: string}
         transition_id: {type: integer}
         tier: {type: integer}
         unread: {type: integer}
@@ -280,3 +292,5 @@ components:
         probability: {type: number}
         elapsed_ms: {type: number}
         spans: {type: array, items: {type: array, items: {type: integer}}}
+        read_before: {type: array, items: {type: string}, description: The boundaries that were read before a tool call.}
+        steps: {$ref: "#/components/schemas/Steps"}
