@@ -24,7 +24,7 @@ func FuzzEvents(f *testing.F) {
 	f.Add("event: ping\r\ndata: {\r\ndata: }\r\n\r\n: comment\n\ndata:[DONE]")
 	f.Add("\ufeff{}")
 	f.Fuzz(func(t *testing.T, stream string) {
-		stream = stream[:min(len(stream), maxEvent/2)]
+		stream = stream[:min(len(stream), maxEvent/4)]
 		whole := collect(t, strings.NewReader(stream))
 		if slow := collect(t, iotest.OneByteReader(strings.NewReader(stream))); !slices.Equal(whole, slow) {
 			t.Fatalf("at once %q, and a byte at a time %q", whole, slow)

@@ -55,7 +55,7 @@ func Refused() error {
 }
 
 // Stream posts body and hands each event to read, which reports whether it
-// marked the reply as whole. A reply that is plain JSON is one event.
+// marked the reply as whole.
 func (e *Endpoint) Stream(ctx context.Context, body map[string]any, read func(event gjson.Result) (whole bool)) error {
 	resp, err := e.post(ctx, body)
 	if err != nil {
