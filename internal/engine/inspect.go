@@ -3,7 +3,10 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"io"
 	"net/http"
+	"strconv"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -33,10 +36,16 @@ func (e *engine) inspect(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
+	payload, err := readPayload(r)
+	if err != nil {
+		refuse(w, err)
+		return
+	}
 	in, ok := api.ReadInput(w, r)
 	if !ok {
 		return
 	}
+	in.Payload = payload
 	c, _ := r.Context().Value(callKey{}).(call)
 	in.Timeout = c.timeout
 	d, err := fw.Inspect(r.Context(), in)
@@ -51,6 +60,19 @@ func (e *engine) inspect(w http.ResponseWriter, r *http.Request) {
 		e.explanations.Add(a.Ticket, d.WaitExplanation)
 	}
 	api.WriteJSON(w, http.StatusOK, a)
+}
+
+// readPayload takes the payload off the front of the body, where it travels as
+// bare bytes: escaping and parsing it would cost more than the rest of the call.
+func readPayload(r *http.Request) (string, error) {
+	size, err := strconv.ParseInt(r.Header.Get("Tollhouse-Payload"), 10, 64)
+	if err != nil || size < 0 || size > r.ContentLength {
+		return "", errors.New("the Tollhouse-Payload header is not the payload's length: use the package's own binary")
+	}
+	payload := make([]byte, size)
+	_, err = io.ReadFull(r.Body, payload)
+	r.ContentLength -= size
+	return string(payload), err
 }
 
 // explain answers with an explanation, or null if its ticket is forgotten.

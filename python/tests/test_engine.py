@@ -276,3 +276,33 @@ def test_a_collected_firewall_releases_its_handle():
     with pytest.raises(EngineError, match="no default firewall"):
         while True:
             client.request("GET", "/v1/policy", b"", headers, 60)
+
+
+@pytest.mark.parametrize("trouble", ["cancelled", "killed"])
+def test_an_async_call_on_a_warm_connection_survives(trouble):
+    held, go = threading.Event(), threading.Event()
+
+    class Slow:
+        supports_class = True
+
+        def classify(self, conversation, cls):
+            if conversation[-1]["u"] == "slow":
+                held.set()
+                go.wait()
+            return {"decision": "BLOCK" if conversation[-1]["u"] == "slow" else "ALLOW"}
+
+    async def main():
+        firewall = Firewall(scope_classifier=Slow())
+        call = asyncio.ensure_future(firewall.ainspect("slow", "ingest"))
+        await asyncio.to_thread(held.wait)
+        if trouble == "killed":
+            kill_engine()
+        else:
+            call.cancel()
+        go.set()
+        [outcome] = await asyncio.gather(call, return_exceptions=True)
+        assert call.cancelled() if trouble == "cancelled" else outcome.action == "withhold"
+        # An answer that nobody read must not be taken for the next call's.
+        assert (await firewall.ainspect("fine", "ingest")).action == "pass"
+
+    asyncio.run(main())

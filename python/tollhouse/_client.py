@@ -3,17 +3,19 @@
 import contextlib
 import errno
 import json
+import sys
 import time
 from collections import deque
 from collections.abc import Mapping
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
 
 from ._connection import Connection, Lean, Standard
 from ._errors import EngineError, Refused
 
 _MAX_BODY = 64 << 20
+_UNBLOCKING_BODY = 32 << 10  # fits a socket's buffer
 _MAX_IDLE = 64  # macOS gives a process 256 descriptors in all
 _IDLE_SECONDS = 50  # under the idle limit of the server and of most load balancers
 
@@ -85,6 +87,26 @@ class Client:
             code, message = "", f"{self.url} answered {status}, and not as a Tollhouse server does"
         raise Refused(status, code, message)
 
+    async def post_on_loop(
+        self, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> Any:
+        """A request that needs no thread, or None if it has to go through `request` after all."""
+        # The event loop of Windows cannot watch a socket that it does not own.
+        if sys.platform == "win32" or len(body) > _UNBLOCKING_BODY:
+            return None
+        if not isinstance(connection := self._take_idle(), Lean):
+            return None
+        try:
+            connection.send("POST", path, body, {**self._headers, **headers}, timeout)
+            await connection.answered(timeout)
+            status, data = connection.receive()
+        except BaseException as error:
+            with contextlib.suppress(Disconnected):
+                self._broke(connection, error, timeout)
+            return None
+        self._keep(connection)
+        return json.loads(data.decode(errors="replace")) if status == 200 else None
+
     def _exchange(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
     ) -> tuple[int, bytes]:
@@ -94,21 +116,27 @@ class Client:
                 method, self._prefix + path, body, {**self._headers, **headers}, timeout
             )
         except BaseException as error:
-            connection.close()
-            if isinstance(error, TimeoutError):
-                raise EngineError(f"{self.url} gave no answer within {timeout:g} s") from None
-            if isinstance(error, OSError | HTTPException):
-                raise Disconnected(f"the connection to {self.url} broke: {error}") from None
-            raise
+            self._broke(connection, error, timeout)
+        self._keep(connection)
+        return answer
+
+    def _broke(self, connection: Connection, error: BaseException, timeout: float) -> NoReturn:
+        connection.close()
+        if isinstance(error, TimeoutError):
+            raise EngineError(f"{self.url} gave no answer within {timeout:g} s") from None
+        if isinstance(error, OSError | HTTPException):
+            raise Disconnected(f"the connection to {self.url} broke: {error}") from None
+        raise error
+
+    def _keep(self, connection: Connection) -> None:
         self._idle.append((connection, time.monotonic()))
         if self._closed or len(self._idle) > _MAX_IDLE:
             self._drop_idle(keep=0 if self._closed else _MAX_IDLE)
-        return answer
 
     def _connection(self, deadline: float) -> Connection:
         while True:
             try:
-                return self._idle_or_new()
+                return self._take_idle() or self._connect()
             except OSError as error:
                 # Out of descriptors, another call's connection will soon be free.
                 if error.errno != errno.EMFILE or time.monotonic() > deadline:
@@ -117,13 +145,16 @@ class Client:
                     raise failure from None
             time.sleep(0.01)
 
-    def _idle_or_new(self) -> Connection:
+    def _take_idle(self) -> Connection | None:
         with contextlib.suppress(IndexError):
             while True:
                 connection, since = self._idle.pop()
                 if time.monotonic() - since < _IDLE_SECONDS and connection.usable():
                     return connection
                 connection.close()
+        return None
+
+    def _connect(self) -> Connection:
         if self._private:
             return Lean(self._host, self._port)
         return Standard(self._host, self._port, self._tls)

@@ -80,6 +80,12 @@ class Lean:
     def exchange(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
     ) -> tuple[int, bytes]:
+        self.send(method, path, body, headers, timeout)
+        return self.receive()
+
+    def send(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> None:
         if self._socket.gettimeout() != timeout:
             self._socket.settimeout(timeout)
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
@@ -89,18 +95,39 @@ class Lean:
         with _early_answer:
             self._socket.sendall(f"{head}{lines}\r\n".encode() + body)
 
+    async def answered(self, timeout: float) -> None:
+        """Wait, on the event loop, until the answer begins."""
+        import asyncio  # already loaded by whoever awaits, and slow to load for the rest
+
+        loop, descriptor = asyncio.get_running_loop(), self._socket.fileno()
+        ready = loop.create_future()
+
+        def wake(in_time: bool) -> None:
+            if not ready.done():
+                ready.set_result(in_time)
+
+        loop.add_reader(descriptor, wake, True)
+        timer = loop.call_later(timeout, wake, False)
+        try:
+            if not await ready:
+                raise TimeoutError
+        finally:
+            timer.cancel()
+            loop.remove_reader(descriptor)
+
+    def receive(self) -> tuple[int, bytes]:
         data = bytearray()
         while b"\r\n\r\n" not in data:
-            data += self._receive()
+            data += self._chunk()
         if not (answer := _HEAD.match(data)):
             raise http.client.HTTPException("the answer states no length")
         status, start, length = int(answer[1]), answer.end(), int(answer[2])
         self._open = b"\r\nConnection: close" not in answer[0]
         while len(data) < start + length:
-            data += self._receive()
+            data += self._chunk()
         return status, bytes(data[start:])
 
-    def _receive(self) -> bytes:
+    def _chunk(self) -> bytes:
         if chunk := self._socket.recv(1 << 16):
             return chunk
         raise ConnectionResetError("the engine hung up")

@@ -219,6 +219,15 @@ class Handle:
             except EngineError:
                 self._unfit_until = time.monotonic() + TIMEOUT
 
+    async def post_on_loop(
+        self, path: str, body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> Any:
+        """As the client's, if the private engine is running and has this handle."""
+        process = self._known_to
+        if not process or process.ended.is_set():
+            return None
+        return await process.client.post_on_loop(path, body, {**self._headers, **headers}, timeout)
+
     def _surviving(self, attempt: Callable[[], Any], retry: bool) -> Any:
         process = engines.process
         try:

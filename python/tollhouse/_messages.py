@@ -1,10 +1,12 @@
-"""Chat messages as the engine takes them."""
+"""A caller's payload and chat messages, as the engine takes them."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ._crossing import Crossing
 from .models import Turn
+from .session import Session, SessionToken
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -39,7 +41,7 @@ def messages_of(turns: Iterable[Turn]) -> list[dict[str, str]]:
     ]
 
 
-def split(
+def _split(
     payload: str | Messages, cls: str, window: Messages | None
 ) -> tuple[str, str, list[dict[str, str]]]:
     """Return the text to judge, its class, and what came before it."""
@@ -59,3 +61,21 @@ def split(
     if messages:
         raise ValueError('no message has the role "user", and the last is not a "tool": add one')
     return "", cls, []
+
+
+def crossing_of(
+    payload: str | Messages,
+    cls: str,
+    window: Messages | None,
+    session: SessionToken,
+    boundary: dict[str, Any] | None,
+    timeout: float | None,
+    agent_prompt: str,
+) -> Crossing:
+    if not isinstance(boundary, Mapping | None):
+        raise TypeError('boundary is not a mapping: give one such as {"name": "fetch_url"}')
+    text, cls, earlier = _split(payload, cls, window)
+    carried = Session.from_json(session) if session else None
+    return Crossing(
+        text, cls, earlier, boundary, carried, agent_prompt=agent_prompt, timeout=timeout
+    )

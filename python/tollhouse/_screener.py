@@ -4,16 +4,19 @@ import contextvars
 import itertools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ._classifier import Classifier
+from ._client import encode, utf8
 from ._crossing import Crossing
 from ._engine import TIMEOUT, Handle
 from ._errors import EngineError, Refused, log
 from ._tiers import Tiers
 from .guard import Guard
 
+_INSPECT = "/engine/inspect"
 _WARN_SECONDS = 10
 _MOST_WAITS = 6  # three tiers, and again after a redaction
 
@@ -32,7 +35,7 @@ class Screener:
         self, crossing: Crossing, guard: Guard, timeout: float, **fields: object
     ) -> tuple[dict[str, Any], bool]:
         """Return the answer, and whether the engine gave it. `timeout` is that of one tier."""
-        patience = TIMEOUT + _MOST_WAITS * (crossing.timeout or timeout)
+        patience = _patience(crossing, timeout)
         too_large = False
         if not self._records:
             crossing.host = None
@@ -49,10 +52,31 @@ class Screener:
             # Were this an outage, an id that is too long would be a way past fail="open".
             if isinstance(error, Refused) and error.invalid:
                 raise ValueError(error.message) from None
-            if time.monotonic() - self._warned > _WARN_SECONDS:
-                self._warned = time.monotonic()
-                log.warning("text is not being screened, and fail is %s: %s", guard.fail, error)
-            return crossing.unanswered(guard, too_large=too_large), False
+            return self._unanswered(crossing, guard, error, too_large), False
+
+    async def answer_on_loop(
+        self, crossing: Crossing, guard: Guard, timeout: float
+    ) -> dict[str, Any] | None:
+        """The usual case, spared the trip to a thread and back. None means: call `answer`."""
+        if crossing.host:  # whose ledger may have to be opened
+            return None
+        with self._calling(crossing) as headers:
+            data = _framed(crossing.body, headers)
+            try:
+                answer: dict[str, Any] | None = await self.handle.post_on_loop(
+                    _INSPECT, data, headers, _patience(crossing, timeout)
+                )
+            except EngineError as error:
+                return self._unanswered(crossing, guard, error, too_large=False)
+        return answer
+
+    def _unanswered(
+        self, crossing: Crossing, guard: Guard, error: EngineError, too_large: bool
+    ) -> dict[str, Any]:
+        if time.monotonic() - self._warned > _WARN_SECONDS:
+            self._warned = time.monotonic()
+            log.warning("text is not being screened, and fail is %s: %s", guard.fail, error)
+        return crossing.unanswered(guard, too_large=too_large)
 
     def _ask(self, crossing: Crossing, body: dict[str, Any], patience: float) -> Any:
         tiers, handle = self._tiers, self.handle
@@ -60,17 +84,25 @@ class Screener:
             if tiers.classifier:
                 body = {"votes": self._votes(tiers.classifier, crossing, body)} | body
             return handle.request("POST", "/v1/python/screen", body, timeout=patience)
-        route = "/v1/python/screen" if body.keys() & {"background", "votes"} else "/engine/inspect"
-        call = str(next(_call_names))
-        headers = {"Tollhouse-Call": call, "Tollhouse-Timeout": str(crossing.timeout or 0)}
-        crossing.context, crossing.handle = contextvars.copy_context(), handle
-        tiers.calls[call] = crossing
-        try:
+        with self._calling(crossing) as headers:
+            if body.keys() & {"background", "votes"}:
+                route, data = "/v1/python/screen", encode(body)
+            else:
+                route, data = _INSPECT, _framed(body, headers)
             return handle.request(
-                "POST", route, body, timeout=patience, headers=headers, host=crossing.host
+                "POST", route, data, timeout=patience, headers=headers, host=crossing.host
             )
+
+    @contextmanager
+    def _calling(self, crossing: Crossing) -> Iterator[dict[str, str]]:
+        """Yield the headers by which the engine's callbacks find their crossing."""
+        call = str(next(_call_names))
+        crossing.context, crossing.handle = contextvars.copy_context(), self.handle
+        self._tiers.calls[call] = crossing
+        try:
+            yield {"Tollhouse-Call": call, "Tollhouse-Timeout": str(crossing.timeout or 0)}
         finally:
-            del tiers.calls[call]
+            del self._tiers.calls[call]
 
     def _votes(
         self, classifier: Classifier, crossing: Crossing, body: dict[str, Any]
@@ -83,3 +115,14 @@ class Screener:
         except Exception as error:
             log.warning("the classifier failed with %s", type(error).__name__)
             return [{"verdict": "review"}]
+
+
+def _patience(crossing: Crossing, timeout: float) -> float:
+    return TIMEOUT + _MOST_WAITS * (crossing.timeout or timeout)
+
+
+def _framed(body: dict[str, Any], headers: dict[str, str]) -> bytes:
+    """The payload's bare bytes, whose length goes into the headers, and then the rest as JSON."""
+    payload = utf8(body["payload"])
+    headers["Tollhouse-Payload"] = str(len(payload))
+    return payload + encode(body | {"payload": ""})

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
-from . import _messages, _shared
+from . import _shared
 from ._crossing import Crossing
 from ._engine import Handle, ledger_address
 from ._errors import log
-from ._messages import Messages
+from ._messages import Messages, crossing_of, messages_of
 from ._policy import for_spec, from_policy, to_policy
 from ._screener import Screener
 from ._tiers import FromEnvironment, Tiers, load_model
@@ -24,7 +24,7 @@ from .guard import Decision, Guard
 from .llm import Provider
 from .metrics import Metrics
 from .models import CLASSES, AgentConfig, EvalResult, Turn
-from .session import Session, SessionToken
+from .session import SessionToken
 
 if TYPE_CHECKING:
     from .integrations.langchain import TollhouseMiddleware
@@ -193,7 +193,7 @@ class Firewall:
         It waits for the verdict in every mode. A classifier or engine that fails gives a
         review, which `fail` decides.
         """
-        crossing = _crossing(payload, cls, window, session, boundary, timeout, agent_prompt)
+        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt)
         return self._announce(self._decide(crossing))
 
     async def ainspect(
@@ -207,9 +207,14 @@ class Firewall:
         timeout: float | None = None,
         agent_prompt: str = "",
     ) -> Decision:
-        """`inspect`, off the event loop."""
-        crossing = _crossing(payload, cls, window, session, boundary, timeout, agent_prompt)
-        return await off_loop(lambda: self._announce(self._decide(crossing)))
+        """`inspect`, without holding up the event loop."""
+        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt)
+        answer = await self._screener.answer_on_loop(crossing, self.guard, self._policy.timeout)
+
+        def finish() -> Decision:
+            return self._announce(crossing.decision(answer) if answer else self._decide(crossing))
+
+        return finish() if answer and not self.guard.on_decision else await off_loop(finish)
 
     def evaluate(
         self,
@@ -225,9 +230,9 @@ class Firewall:
         boundary: dict[str, Any] | None = None,
     ) -> EvalResult:
         """Report a verdict and attach no action. A classifier's exception is raised here."""
-        window = window or _messages.messages_of(session_turns or ())
+        window = window or messages_of(session_turns or ())
         payload = user_prompt_or_conversation
-        crossing = _crossing(payload, cls, window, session, boundary, timeout, agent_prompt)
+        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt)
         answer, _ = self._reporter.answer(crossing, Guard(), self._policy.timeout)
         if crossing.error:
             raise crossing.error
@@ -279,21 +284,3 @@ class Firewall:
         if not screener.handle.shared:
             self._adapter_handles.add(screener.handle)
         return screener
-
-
-def _crossing(
-    payload: str | Messages,
-    cls: str,
-    window: Messages | None,
-    session: SessionToken,
-    boundary: dict[str, Any] | None,
-    timeout: float | None,
-    agent_prompt: str,
-) -> Crossing:
-    if not isinstance(boundary, Mapping | None):
-        raise TypeError('boundary is not a mapping: give one such as {"name": "fetch_url"}')
-    text, cls, earlier = _messages.split(payload, cls, window)
-    carried = Session.from_json(session) if session else None
-    return Crossing(
-        text, cls, earlier, boundary, carried, agent_prompt=agent_prompt, timeout=timeout
-    )
