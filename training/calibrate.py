@@ -39,14 +39,14 @@ def held_out_cases(data: Dataset) -> list[Document]:
     )
 
 
-def probe(root: Path, work: Path, docs: list[Document]) -> list[Probed]:
+def probe(root: Path, work: Path, docs: list[Document], gate: float = GATE) -> list[Probed]:
     write_documents(work / "held-out.jsonl", docs)
     command = [
         "go",
         "run",
         "./training/probe",
         "-gate",
-        str(GATE),
+        str(gate),
         str(work / "held-out.jsonl"),
     ]
     rows = map(

@@ -9,7 +9,7 @@ from models import smoothed
 from torch import Tensor, nn
 
 
-def loss_of(model: nn.Module, windows: list[Window], twin_target: float = 0.0) -> Tensor:
+def losses_of(model: nn.Module, windows: list[Window], twin_target: float = 0.0) -> Tensor:
     """Scores each token, and each window by its highest point as the firewall does."""
     b = batch_of(windows)
     logits = model(b)
@@ -22,9 +22,7 @@ def loss_of(model: nn.Module, windows: list[Window], twin_target: float = 0.0) -
         1
     ) / context.sum(1).clamp(min=12)
     peak = smoothed(logits, b.real).masked_fill(block[:, None] & ~b.marked, -30).amax(1)
-    return (
-        tokens + F.binary_cross_entropy_with_logits(peak, target.amax(1), reduction="none")
-    ).mean()
+    return tokens + F.binary_cross_entropy_with_logits(peak, target.amax(1), reduction="none")
 
 
 @torch.inference_mode()

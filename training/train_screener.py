@@ -6,7 +6,7 @@ import random
 import torch
 from dataset import Dataset, Window, around
 from models import Screener
-from scoring import doubtful, loss_of
+from scoring import doubtful, losses_of
 
 # Telling twins from attacks is the encoder's job, so the screener may stay unsure of them.
 TWIN_TARGET = 0.08
@@ -39,7 +39,7 @@ def train(model: Screener, data: Dataset, epochs: int) -> None:
         for i, batch in enumerate(batches):
             progress = (epoch + i / len(batches)) / epochs
             optimizer.param_groups[0]["lr"] = RATE * min(progress * 30 + 0.02, 1 - progress)
-            loss = loss_of(model, batch, TWIN_TARGET)
+            loss = losses_of(model, batch, TWIN_TARGET).mean()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
