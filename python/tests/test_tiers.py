@@ -153,7 +153,7 @@ def test_a_pinger_and_a_streamer_can_be_called(server):
     assert get_llm_pinger(server.provider).ping("rules", "text", 9) == "C asks for costs"
     body = server.seen[-1][1]
     assert [m["content"] for m in body["messages"]] == ["rules", "text"]
-    assert body["max_tokens"] == 9
+    assert body["max_tokens"] == 9 + 8192  # with room for reasoning
 
 
 def test_the_verdict_does_not_wait_for_the_explanation():
