@@ -149,8 +149,8 @@ func parse(path, content string, class tollhouse.Class) (cases []Case, err error
 
 // recordsOf tells the format by the file's extension, or else by how it starts.
 func recordsOf(content, ext string) (iter.Seq2[record, error], error) {
-	if !strings.Contains(content, "\n") {
-		content = strings.ReplaceAll(content, "\r", "\n")
+	if first, _, _ := strings.Cut(content, "\n"); strings.Contains(strings.TrimRight(first, "\r"), "\r") {
+		content = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content) // The lines end in CR.
 	}
 	start := strings.TrimSpace(content)
 	named := ext == ".jsonl" || ext == ".ndjson" || ext == ".json"

@@ -54,6 +54,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"title":           {"c.csv", "Our \"cases\n\n" + table + ",,,\n \n"},
 		"semicolons":      {"c.csv", "sep=;\nID; Text ;Label;Class;;\na;\"Café, \"\"noir\"\"\";PASS;Request;;\n7;one\u2028two;1\n"},
 		"unquoted TSV":    {"c.tsv", "id\tpayload\texpected\tcls\na\tCafé, \"noir\"\tpass\trequest\n7\tone\u2028two\tblock\t\n"},
+		"CR, then LF":     {"c.csv", strings.Replace(table, "\n", "\r", 2)},
 		"joined":          {"c.csv", strings.Replace(table, "\n7", "\n\ufeffID,payload,expected,cls\n7", 1)},
 		"Windows-1252":    {"c.csv", strings.Replace(table, "é", "\xe9", 1)},
 		"jsonl, CR":       {"c.jsonl", strings.ReplaceAll(lines, "\n", "\r")},
@@ -76,7 +77,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestContextReachesTheInput(t *testing.T) {
-	got, err := read(t, "c.jsonl", `{"payload":"abcd","expected":"block","spans":[[1,4]],`+
+	got, err := read(t, "c.jsonl", `{"payload":"abcd","expected":"block","spans":[[1,4.0]],`+
 		`"window":[{"role":"user","content":"hi"}],"boundary":{"name":"fetch","expects":"a page"}}`)
 	if err != nil {
 		t.Fatal(err)

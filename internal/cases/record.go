@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/tollhouse/tollhouse"
@@ -83,16 +84,16 @@ func parseSpans(field string, size int) ([]tollhouse.Span, error) {
 	if field == "" {
 		return nil, nil
 	}
-	var pairs [][]int
+	var pairs [][]float64 // A data frame writes 4 as 4.0.
 	if json.Unmarshal([]byte(field), &pairs) != nil {
 		return nil, errors.New(`"spans" is not a list of byte ranges: write [[start, end], ...]`)
 	}
 	var spans []tollhouse.Span
 	for _, p := range pairs {
-		if len(p) != 2 || p[0] < 0 || p[0] > p[1] || p[1] > size {
+		if len(p) != 2 || p[0] < 0 || p[0] > p[1] || p[1] > float64(size) || p[0] != math.Trunc(p[0]) || p[1] != math.Trunc(p[1]) {
 			return nil, fmt.Errorf("span %v is not inside the payload's %d bytes: write [start, end] in UTF-8 bytes, end exclusive", p, size)
 		}
-		spans = append(spans, tollhouse.Span(p))
+		spans = append(spans, tollhouse.Span{int(p[0]), int(p[1])})
 	}
 	return spans, nil
 }

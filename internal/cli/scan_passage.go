@@ -34,6 +34,9 @@ var (
 // decision writes a file's verdict and its flagged passages.
 func (s style) decision(w *bytes.Buffer, name, payload string, d tollhouse.Decision) {
 	headline := s.headline(d)
+	if len(d.Spans) > 0 && !strings.Contains(payload, "\n") {
+		payload = strings.ReplaceAll(payload, "\r", "\n")
+	}
 	if len(d.Spans) == 0 {
 		fmt.Fprintf(w, "%s: %s\n", name, headline)
 	}

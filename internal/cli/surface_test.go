@@ -29,7 +29,7 @@ func TestPublicSurface(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(string(want), got); diff != "" {
+	if diff := cmp.Diff(strings.ReplaceAll(string(want), "\r", ""), got); diff != "" {
 		t.Errorf("the command line differs from api/cli.txt; if it only grew, run this test with UPDATE_API=1:\n%s", diff)
 	}
 }
@@ -62,8 +62,9 @@ func variableLines(t *testing.T) (lines []string) {
 		t.Fatal(err)
 	}
 	reads := regexp.MustCompile(`os\.(?:Getenv|LookupEnv)\("(\w+)"(\+?)`)
+	forTests := regexp.MustCompile(`test|apilist`)
 	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".go" || strings.Contains(path, "test") {
+		if err != nil || filepath.Ext(path) != ".go" || forTests.MatchString(path) {
 			return err
 		}
 		src, err := os.ReadFile(path)

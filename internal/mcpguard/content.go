@@ -79,6 +79,11 @@ func (c *content) walk(key string, v gjson.Result, depth int) {
 	}
 }
 
+func notBase64(r rune) bool {
+	alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+	return !alphanumeric && !strings.ContainsRune("+/-_=\r\n", r)
+}
+
 func (c *content) walkObject(v gjson.Result, depth int) {
 	kind, mime := v.Get("type").Str, v.Get("mimeType").Str
 	if len(mime) > maxMediaType {
@@ -88,6 +93,8 @@ func (c *content) walkObject(v gjson.Result, depth int) {
 	v.ForEach(func(k, item gjson.Result) bool {
 		c.addKey(k)
 		switch {
+		case (k.Str == "blob" || k.Str == "data") && strings.ContainsFunc(item.Str, notBase64):
+			c.walk(k.Str, item, depth) // A client may show it as the text that it is.
 		case item.Type == gjson.String && !file && k.Str == "blob":
 			c.File(mime, item.Str)
 			file = true

@@ -13,6 +13,7 @@ func TestWhatAResultSays(t *testing.T) {
 		text(`{"a":"hidden","a":"x"}`) + `,"structuredContent":{"a":"x","a":"x"}`:      `{"a":"hidden","a":"x"}`,
 		text(`["b","a"]`) + `,"structuredContent":["a","b"]`:                           `["b","a"]`,
 		`"content":[{"type":"text","text":"\ud800\u0073end"}]`:                         "\ufffdsend",
+		`"content":[{"type":"image","mimeType":"image/png","data":"not an image"}]`:    "not an image",
 		`"content":[{"type":"resource_link","name":"a"},{"text":"b"}]`:                 "b\na",
 	} {
 		if c, _ := read(gjson.Parse("{"+result+"}"), ""); c.prose() != want {

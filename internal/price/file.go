@@ -78,7 +78,7 @@ func (t *Table) readLiteLLM(root gjson.Result) error {
 		var err error
 		read := func(prices gjson.Result, above int64) {
 			for key, value := range prices.ForEach {
-				base, from := key.Str, above
+				base, from := strings.ToLower(key.Str), above
 				if m := longContext.FindStringSubmatch(base); m != nil {
 					thousands, _ := strconv.ParseInt(m[2], 10, 64)
 					base, from = m[1], thousands*1000

@@ -69,7 +69,7 @@ func readSchedule(prices gjson.Result) (s schedule, err error) {
 			item = item.Get("prices")
 		}
 		for key, price := range item.ForEach {
-			b, ok := genAIKeys[key.Str]
+			b, ok := genAIKeys[strings.ToLower(key.Str)]
 			if !ok {
 				continue
 			}

@@ -158,7 +158,7 @@ func TestLiteLLMFile(t *testing.T) {
 	ts := must(load(t, "\ufeff"+`{"sample_spec": {"input_cost_per_token": "words"},`+"\r\n"+`
 		"gpt-4o": {"input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6, "input_cost_per_token_flex": 1e-9,
 			"input_cost_per_token_above_200k_tokens": 3e-6},
-		"azure/gpt-4o": {"input_cost_per_token": 4e-6},
+		"Azure/GPT-4o": {"Input_Cost_Per_Token": 4e-6},
 		"gpt-4": {"max_tokens": 8192},
 		"tiered": {"tiered_pricing": [{"range": [0, 1000], "input_cost_per_token": 1e-6}, {"range": [1000, 9000], "input_cost_per_token": 5e-6}]}}`))
 	wantCost(t, ts, "openai", "gpt-4o-2024-08-06", checked, Usage{Input: 1000, Reasoning: 500}, "0.002")

@@ -92,7 +92,7 @@ func (d *draft) properties(schema gjson.Result, prefix string, optional bool) {
 	const deepest, most = 3, 200 // a schema may refer to itself
 	required := schema.Get("required").Array()
 	for key, property := range schema.Get("properties").ForEach {
-		if d.count++; d.count > most || key.Str == "" || strings.ContainsAny(key.Str, ".[]") {
+		if d.count++; d.count > most || key.Str == "" || len(prefix+key.Str) > maxName || strings.ContainsAny(key.Str, ".[]") {
 			continue
 		}
 		inner, nullable := d.resolve(property)
@@ -144,7 +144,7 @@ func (d *draft) argument(path string, schema gjson.Result, optional bool) {
 	case hasType(schema, "boolean", "object"), schema.Get("enum").Exists():
 	case hasType(schema, "number", "integer") && named(amountWords):
 		rule, remark = "min: 0", " # add a max"
-		if limit := schema.Get("maximum"); limit.Type == gjson.Number && limit.Num >= 0 {
+		if limit := schema.Get("maximum"); limit.Type == gjson.Number && limit.Num >= 0 && limit.Num < 1<<53 {
 			rule, remark = "min: 0, max: "+limit.Raw, ""
 		}
 	case hasType(schema, "string") && named(proseWords) && !named([]string{"id", "ids"}):

@@ -14,6 +14,9 @@ import (
 	"github.com/tollhouse/tollhouse/internal/text"
 )
 
+// maxName keeps a name, once quoted, within the 1,024 characters of a YAML key.
+const maxName = 250
+
 // A Tool is what a model is told of one tool.
 type Tool struct {
 	name, description string
@@ -40,6 +43,8 @@ func Parse(src string) ([]Tool, error) {
 			continue // one that the provider runs itself, such as web_search
 		} else if name == "" {
 			return nil, fmt.Errorf("tool %d has no name", i+1)
+		} else if len(name) > maxName {
+			return nil, fmt.Errorf("the name of tool %d is longer than %d bytes", i+1, maxName)
 		} else if seen[name] {
 			return nil, fmt.Errorf("it lists the tool %.80q twice", name)
 		}

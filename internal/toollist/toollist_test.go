@@ -15,6 +15,7 @@ func FuzzDraft(f *testing.F) {
 	f.Add(`[{"type":"function","function":{"name":"send_email","parameters":{"required":["to"],"properties":{"to":{"type":"string"},"body":{"type":["string","null"]}}}}}]`)
 	f.Add(`{"tools":[{"name":"refund\nname: x","input_schema":{"required":["order_id"],"$defs":{"a":{"properties":{"iban":{"$ref":"#/$defs/a"}}}},` +
 		`"properties":{"order_id":{},"amount":{"type":"number","maximum":5e2},"payee":{"anyOf":[{"$ref":"#/$defs/a"}]}}}},{"name":"x","annotations":{"destructiveHint":true}}]}`)
+	f.Add(`[{"name":"refund","parameters":{"required":["order_id"],"properties":{"order_id":{},"order_id":{},"amount":{"type":"number","maximum":1e999},"` + strings.Repeat("x", 2000) + `":{}}}}]`)
 	f.Fuzz(func(t *testing.T, list string) {
 		tools, err := Parse(list)
 		if err != nil || !utf8.ValidString(list) {

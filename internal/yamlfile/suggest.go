@@ -10,6 +10,9 @@ import (
 // suggest names the known key nearest to key, and lists them all when even
 // that one is too far off to be a slip of the hand.
 func suggest(key string, known []string) string {
+	if strings.Contains(key, "\u00a0") {
+		return "it holds a no-break space, as text copied from a web page does: retype the line's spaces"
+	}
 	key = strings.ToLower(fmt.Sprintf("%.64s", key))
 	nearest, least := "", 0
 	for _, k := range known {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -13,9 +14,11 @@ import (
 )
 
 var (
-	lineEnds   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	parserSays = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	jsonString  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	skippedLine = regexp.MustCompile(`^\s*(#|---|$)`)
+	titleLine   = regexp.MustCompile(`^\pL[^:]*$`)
+	parserSays  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 )
 
 // normalize respells the corners of JSON that YAML 1.1 lacks, such as
@@ -71,7 +74,12 @@ func (f *File) syntaxError(src string, err error) error {
 		})
 	}
 	fix := "check the indentation, and put quotes around text that holds \": \" or starts with a symbol"
+	first := slices.IndexFunc(lines, func(l string) bool { return !skippedLine.MatchString(l) })
 	switch {
+	case first >= 0 && first < line-1 && titleLine.MatchString(lines[first]):
+		line, fix = first+1, "this line is no \"key: value\": remove it, or start it with #"
+	case line > 0 && line <= len(lines) && strings.Contains(lines[line-1], ":\u00a0"), line > 1 && line <= len(lines) && strings.Contains(lines[line-2], ":\u00a0"):
+		fix = "a colon here or just above is followed by a no-break space: retype it as a plain one"
 	case line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
 		fix = "indent with spaces, not tabs"
 	case strings.Contains(cause, "escape") || strings.Contains(cause, "hexdecimal"):

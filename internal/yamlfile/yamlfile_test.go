@@ -108,3 +108,25 @@ func TestWarningsAreBounded(t *testing.T) {
 		t.Errorf("warnings: %q", got)
 	}
 }
+
+func TestPastedTextNamesItsCause(t *testing.T) {
+	for src, want := range map[string]string{
+		"My policy\n\nname: a\n":         "f:1: not valid YAML",
+		"name:\u00a0a\nversion: 1\n":     "no-break space",
+		"name: a\n\u00a0\u00a0mode: b\n": "no-break space",
+	} {
+		var v struct {
+			Name string `yaml:"name"`
+		}
+		f, err := Read("f", src, &v, nil)
+		var got string
+		if err != nil {
+			got = err.Error()
+		} else {
+			got = strings.Join(f.Warnings(), "\n")
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%q: %s, want %q", src, got, want)
+		}
+	}
+}
