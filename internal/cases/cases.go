@@ -22,7 +22,7 @@ import (
 )
 
 // maxFile bounds one file once it is unpacked, since cases are held in memory.
-const maxFile = 128 << 20
+const maxFile = 100 << 20
 
 var (
 	extensions = []string{".jsonl", ".ndjson", ".csv", ".tsv"}
