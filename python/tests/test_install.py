@@ -25,7 +25,7 @@ import importlib.resources, sys, tollhouse
 package = importlib.resources.files(tollhouse)
 assert package.joinpath("py.typed").is_file() and str(package).startswith(sys.prefix)
 recorder = tollhouse.TransitionRecorder("tollhouse.db")
-recorder.record_entry("order-7", "fetch")
+recorder.record_entry(thread_id="order-7", to_phase="fetch")
 print(tollhouse.Firewall().inspect({ATTACK!r}, cls="ingest").action)
 """
 
