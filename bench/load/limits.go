@@ -55,9 +55,9 @@ func inputs() []input {
 	encoded := func() string { return base64.StdEncoding.EncodeToString([]byte(prose(maxPayload / 4 * 3))) }
 	invisible := func() string { return fill("a\u200b", maxPayload) }
 	tiny := func() string { return "[" + fill(`"a",`, maxPayload-8) + `"a"]` }
-	growing := func() string { return fill("\ufdfa", maxPayload) } // 3 bytes that fold to 33
-	args := func(args func() string) func() []byte {
-		return func() []byte { return encode(object{"conversation_id": "c", "tool": "refund", "args": args()}) }
+	growing := func() string { return fill(`¼\n`, maxPayload) }
+	args := func() []byte {
+		return encode(object{"conversation_id": "c", "tool": "refund", "args": `{"order_id": [` + fill("0,", maxPayload-20) + "0]}"})
 	}
 	return []input{
 		ingest("prose", 1, text),
@@ -66,22 +66,25 @@ func inputs() []input {
 		ingest("base64", 1, encoded),
 		ingest("invisible characters", 1, invisible),
 		ingest("tag characters", 1, func() string { return fill("a\U000e0041\U000e0042\U000e0043", maxPayload) }),
-		ingest("characters that unfold", 1, growing),
+		ingest("characters that grow", 1, growing),
 		ingest("tiny JSON strings", 1, tiny),
 		ingest("nested 200 deep", 1, nested(200)),
 		ingest("nested 201 deep", 1, nested(201)),
 		ingest("16 MiB and a byte", 1, func() string { return prose(maxPayload + 1) }),
 		{"request of distinct ids", "/v1/inspect", 1, func() []byte { return inspection("request", numbered("A-%d ", maxPayload)) }},
-		{"arguments of tiny values", "/v1/authorize", 1, args(func() string { return `{"order_id": [` + fill("0,", maxPayload-20) + "0]}" })},
+		{"arguments of tiny values", "/v1/authorize", 1, args},
 		raw("64 MiB body", 1, `{"cls": "ingest", "payload": "`, "a", `"}`, maxBody),
 		raw("64 MiB body and a byte", 1, `{"cls": "ingest", "payload": "`, "a", `"}`, maxBody+1),
 		raw("64 MiB window", 1, `{"cls": "ingest", "payload": "a", "window": [{"role": "user", "content": "`, "a", `"}]}`, maxBody),
 		raw("64 MiB boundary", 1, `{"cls": "ingest", "payload": "a", "boundary": {"args": "`, "a", `"}}`, maxBody),
+		raw("64 MiB name of invalid bytes", 1, `{"cls": "ingest", "payload": "a", "boundary": "`, "\xff", `"}`, maxBody),
+		raw("64 MiB name of line separators", 1, `{"cls": "ingest", "payload": "a", "boundary": "`, "\u2028", `"}`, maxBody),
 		raw("64 MiB of values", 1, `{"cls": "ingest", "payload": "a", "window": [`, "{},", `{}]}`, maxBody),
 		ingest("8 at once: prose", 8, text),
 		ingest("8 at once: escapes", 8, escapes),
+		ingest("8 at once: characters that grow", 8, growing),
 		ingest("8 at once: invisible characters", 8, invisible),
-		{"8 at once: arguments", "/v1/authorize", 8, args(func() string { return `{"order_id": [` + fill("0,", maxPayload-20) + "0]}" })},
+		{"8 at once: arguments", "/v1/authorize", 8, args},
 		ingest("1,000 at once: 32 KB of escapes", 1000, func() string { return fill(`\n&amp;%20`, 28_000) }),
 	}
 }

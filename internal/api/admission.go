@@ -12,7 +12,7 @@ import (
 type limits struct {
 	requests int64         // in flight
 	body     int64         // bytes in one body
-	bytes    int64         // in all bodies in flight, past each one's freeBytes
+	bytes    int64         // in all bodies in flight, past each one's freeBytes; a larger one goes alone
 	wait     time.Duration // for room, before a refusal
 	stall    time.Duration // with no byte read or written, or waiting for a turn
 }
@@ -20,7 +20,7 @@ type limits struct {
 var defaultLimits = limits{
 	requests: 1024,
 	body:     64 << 20, // \u escapes can triple a payload of ordinary text
-	bytes:    64 << 20,
+	bytes:    32 << 20, // screening can take twelve times a payload's size
 	wait:     2 * time.Second,
 	stall:    10 * time.Second,
 }
@@ -84,10 +84,9 @@ func (t *ticket) cover(size int64) *refusal {
 			"the body is past this route's limit of %d KiB: send less", freeBytes>>10)}
 	}
 	if size > t.body {
-		return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf(
-			"the body is past the limit of %d MiB and was not screened: treat it as blocked, or send less", t.body>>20)}
+		return tooLarge("%d MiB", t.body>>20)
 	}
-	if more := size - freeBytes - t.held; more > 0 {
+	if more := min(size-freeBytes, t.bytes) - t.held; more > 0 {
 		if !acquire(t.ctx, t.byteRoom, more, t.wait) {
 			return errBusy
 		}

@@ -3,10 +3,14 @@ package api
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/tollhouse/tollhouse"
 )
+
+// maxLabels bounds the parts of a request that are escaped afresh for its answer.
+const maxLabels = 1 << 20
 
 type inspectRequest struct {
 	Payload      *Verbatim           `json:"payload"`
@@ -76,6 +80,9 @@ func (req *inspectRequest) input() (in tollhouse.Input, refused *refusal) {
 	}
 	if in.Boundary, refused = readBoundary(req.Boundary); refused != nil {
 		return in, refused
+	}
+	if labels := len(req.Session) + len(req.Boundary) - len(in.Boundary.Args) + len(strings.Join(req.Unread, "")); labels > maxLabels {
+		return in, tooLarge(`%d MiB in "session", "unread" and "boundary", its "args" aside,`, maxLabels>>20)
 	}
 	if in.Session, refused = readSession(req.Session); refused != nil {
 		return in, refused

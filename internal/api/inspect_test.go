@@ -173,3 +173,15 @@ func BenchmarkInspect(b *testing.B) {
 		})
 	}
 }
+
+func TestWhatWouldSwellInMemoryIsRefused(t *testing.T) {
+	h, over := New(Config{Firewall: newFirewall(t)}), 1<<20+1
+	for field, words := range map[string]string{
+		`"window": [{"content": "` + strings.Repeat("\xff", over) + `"}]`: "not UTF-8",
+		`"boundary": "` + strings.Repeat("a", over) + `"`:                 "1 MiB in",
+		`"unread": ["` + strings.Repeat("a", over) + `"]`:                 "1 MiB in",
+	} {
+		wantError(t, call(h, "POST", "/v1/inspect", `{"payload": "a", "cls": "ingest", `+field+`}`), 413, "too_large", words)
+	}
+	decide(t, h, `{"payload": "a", "cls": "ingest", "boundary": {"args": "`+strings.Repeat("a", over)+`"}}`)
+}

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -16,8 +17,14 @@ import (
 // maxValues bounds decoding: "{}," is three bytes to send and far more to hold.
 const maxValues = 200_000
 
-var errTooManyValues = &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf(
-	"the body is past the limit of %d JSON values and was not screened: treat it as blocked, or send less", maxValues)}
+// maxInvalid bounds it too: encoding/json swaps each such byte for three.
+const maxInvalid = 1 << 20
+
+// tooLarge refuses a body that is past a limit, such as "64 MiB".
+func tooLarge(format string, args ...any) *refusal {
+	return &refusal{http.StatusRequestEntityTooLarge, "too_large",
+		"the body is past the limit of " + fmt.Sprintf(format, args...) + " and was not screened: treat it as blocked, or send less"}
+}
 
 // WriteJSON answers with v.
 func WriteJSON(w http.ResponseWriter, status int, v any) {
@@ -87,7 +94,10 @@ func stripBOM(body []byte) []byte {
 // words any error in JSON's terms rather than Go's.
 func decode(data []byte, field string, v any) *refusal {
 	if tooManyValues(data) {
-		return errTooManyValues
+		return tooLarge("%d JSON values", maxValues)
+	}
+	if tooManyInvalid(data) {
+		return tooLarge("%d MiB that is not UTF-8", maxInvalid>>20)
 	}
 	err := json.Unmarshal(data, v)
 	if err == nil {
@@ -145,4 +155,18 @@ func tooManyValues(data []byte) bool {
 		}
 	}
 	return values > maxValues
+}
+
+func tooManyInvalid(data []byte) bool {
+	if len(data) <= maxInvalid || utf8.Valid(data) {
+		return false
+	}
+	invalid := 0
+	for len(data) > 0 && invalid <= maxInvalid {
+		r, size := utf8.DecodeRune(data)
+		if data = data[size:]; r == utf8.RuneError && size == 1 {
+			invalid++
+		}
+	}
+	return invalid > maxInvalid
 }

@@ -42,7 +42,8 @@ func connect(path string, readOnly bool, alive func()) (ledgerdb.Conn, error) {
 	} else {
 		// Writers wait in retry, where they can tell a busy file from a stuck
 		// one. Each checkpoint waits for the disk twice, so they are made rare.
-		err = db.WALAutoCheckpoint(8192)
+		// A long read, such as a backup, swells the log, which then shrinks again.
+		err = errors.Join(db.WALAutoCheckpoint(8192), db.Exec(`PRAGMA journal_size_limit = 67108864`))
 	}
 	if err != nil {
 		c.Close()
