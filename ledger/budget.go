@@ -15,6 +15,8 @@ import (
 // ErrOverBudget is wrapped by the error of a reservation that a cap refused.
 var ErrOverBudget = errors.New("over budget")
 
+const budgetLock = "budget"
+
 // A Reservation asks to hold money for a call. Amounts are in nano-dollars.
 type Reservation struct {
 	ThreadID string
@@ -35,7 +37,7 @@ func (l *Ledger) Reserve(ctx context.Context, r Reservation) (id string, err err
 	}
 	thread, amount := cleanID(r.ThreadID), min(r.NanoUSD, maxNanoUSD)
 	id = rand.Text()
-	err = l.transact(ctx, ledgerdb.Write, "budget", func(tx *ledgerdb.Tx) error {
+	err = l.transact(ctx, ledgerdb.Write, budgetLock, func(tx *ledgerdb.Tx) error {
 		now := time.Now().UTC()
 		var task, day int64
 		// One statement sees one moment, so a reservation being settled is counted exactly once.

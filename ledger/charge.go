@@ -160,7 +160,7 @@ func (g *group) charge(t *task, c Charge, at time.Time) {
 	}
 	args := append([]any{price, c.ThreadID, c.VisitID, at.UnixMicro(), c.ID, c.Provider, c.Model, c.PriceSource,
 		count(c.Provisional), c.held, string(c.Usage)}, c.Tokens.args()...)
-	c.Seq = tx.Insert(`INSERT INTO `+tx.Charges()+` (nano_usd, `+chargeColumns+`)
+	tx.InsertLater(&c.Seq, `INSERT INTO `+tx.Charges()+` (nano_usd, `+chargeColumns+`)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, "charge_id", args...)
 	t.touch(at)
 	g.spend(t, v, &c, 1)

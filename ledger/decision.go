@@ -124,7 +124,7 @@ func (g *group) decide(t *task, d Decision, detail string, at time.Time) {
 		d.VisitID, d.Key, d.At = v.ID, v.Key, later(d.At, v.EnteredAt)
 	}
 	d.At = d.At.UTC().Truncate(time.Microsecond)
-	d.Seq = g.tx.Insert(`INSERT INTO tollhouse_decisions (`+decisionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, "decision_id",
+	g.tx.InsertLater(&d.Seq, `INSERT INTO tollhouse_decisions (`+decisionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, "decision_id",
 		d.ThreadID, d.VisitID, d.At.UnixMicro(), d.Conversation, d.Class, d.Boundary, d.Verdict, d.Category, d.Action, d.Mode, detail)
 	t.touch(at)
 	t.Decisions++

@@ -34,13 +34,27 @@ func newGroup(tx *ledgerdb.Tx) *group {
 	return &group{tx: tx, tasks: map[string]*task{}, totals: ledgerdb.Rollups{}}
 }
 
-func (g *group) apply(e *event) {
-	t := g.task(e.thread)
-	// A task's time never runs backwards, whatever the clock does.
-	e.apply(g, t, later(e.at, t.UpdatedAt))
+// apply reads all the events' tasks in one round trip, then applies the events.
+func (g *group) apply(events []*event) {
+	for _, e := range events {
+		g.fetch(e.thread)
+	}
+	g.tx.Sync()
+	for _, e := range events {
+		t := g.tasks[e.thread]
+		// A task's time never runs backwards, whatever the clock does.
+		e.apply(g, t, later(e.at, t.UpdatedAt))
+	}
+	g.tx.Sync()
 }
 
 func (g *group) task(thread string) *task {
+	defer g.tx.Sync()
+	return g.fetch(thread)
+}
+
+// fetch returns a task that is filled in by the next Sync.
+func (g *group) fetch(thread string) *task {
 	t := g.tasks[thread]
 	if t != nil {
 		return t
@@ -54,12 +68,12 @@ func (g *group) task(thread string) *task {
 	if thread == "" {
 		return t
 	}
-	g.tx.Query(func(r ledgerdb.Row) {
+	g.tx.QueryLater(func(r ledgerdb.Row) {
 		t.Task, t.lastVisit, t.breakVisit, t.held = scanTask(r), r.Int(), r.Int(), r.Int()
 		t.stored = t.Task
 	}, `SELECT `+taskColumns+`, last_visit, break_visit, held_nano_usd FROM tollhouse_tasks WHERE thread_id = ?`, thread)
 	// Sorted here, because ORDER BY tempts the planner to walk the whole journey.
-	g.tx.Query(func(r ledgerdb.Row) { v := scanVisit(r); t.addOpen(&v) },
+	g.tx.QueryLater(func(r ledgerdb.Row) { v := scanVisit(r); t.addOpen(&v) },
 		`SELECT `+visitColumns+` FROM task_transitions WHERE thread_id = ? AND exited_at IS NULL`, thread)
 	return t
 }

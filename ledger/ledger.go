@@ -47,6 +47,7 @@ type Ledger struct {
 	queue     queue
 	trouble   error // why the last write failed; nil once one succeeds
 	slow      bool  // a caller gave up waiting, and nothing was committed since
+	committed bool  // the writer has made a commit, so the schema is in place
 	opened    bool  // Open has returned, so it can no longer report trouble
 	closed    bool
 	observers []func(Record)
@@ -192,8 +193,14 @@ func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, 
 	if l.db.Writers == 0 {
 		return errReadOnly
 	}
-	if err := l.catchUp(ctx); err != nil {
-		return fmt.Errorf("the ledger is unavailable: %w", err)
+	l.mu.Lock()
+	healthy := l.committed && l.trouble == nil && !l.closed && l.moving()
+	l.mu.Unlock()
+	// Only a budget depends on the events before it. The others wait for the schema, or for a recovery.
+	if lock == budgetLock || !healthy {
+		if err := l.catchUp(ctx); err != nil {
+			return fmt.Errorf("the ledger is unavailable: %w", err)
+		}
 	}
 	bounded, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
@@ -213,7 +220,8 @@ func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, 
 	if err == nil || own != nil {
 		return err
 	}
-	if admitted && ctx.Err() == nil && !errors.Is(err, ledgerdb.ErrRejected) {
+	late := errors.Is(err, context.DeadlineExceeded) && l.moving()
+	if admitted && ctx.Err() == nil && !late && !errors.Is(err, ledgerdb.ErrRejected) {
 		l.fail(err)
 	}
 	return fmt.Errorf("the ledger is unavailable: %w", err)

@@ -191,10 +191,16 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 	if trouble != nil { // It is back, and working through the queue.
 		return l.catchUp(ctx)
 	}
+	if l.moving() {
+		return errors.New("the store is far behind")
+	}
 	err := errors.New("the store does not answer")
 	l.fail(err)
 	return err
 }
+
+// moving tells a store that is slow from one that is stuck.
+func (l *Ledger) moving() bool { return l.db.Silence() < longestTurn/2 }
 
 // fail notes that the store is stuck, and has the writer watch for its return.
 func (l *Ledger) fail(err error) {

@@ -100,7 +100,7 @@ func (w *writer) step(ctx context.Context, events []*event) error {
 		warn = w.queue.drop(events[0])
 	}
 	recovered := w.trouble != nil
-	w.trouble, w.slow = nil, false
+	w.trouble, w.slow, w.committed = nil, false, true
 	w.queue.pop(len(events))
 	w.mu.Unlock()
 	if warn {
@@ -137,11 +137,7 @@ func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) 
 				g.records = w.doubtRecords
 			}
 		}
-		for _, e := range events {
-			if e.apply != nil && e.sequence > landed {
-				g.apply(e)
-			}
-		}
+		g.apply(slices.DeleteFunc(slices.Clone(events), func(e *event) bool { return e.apply == nil || e.sequence <= landed }))
 		w.stamp[1] += count(g.save())
 		last := events[len(events)-1].sequence
 		if w.db.Remote {

@@ -42,11 +42,12 @@ type Conn interface {
 	Configure(ctx context.Context) error
 	// Begin starts a transaction that excludes other writers holding any of locks.
 	Begin(ctx context.Context, mode Mode, locks []string) error
-	// Exec may put the statement off, and its error with it, until the next call of another method.
+	// Exec, Insert and Query may be put off, with their results and errors, until Sync or Commit.
 	Exec(ctx context.Context, sql string, args []any) error
-	// Insert returns the value generated for the column id.
-	Insert(ctx context.Context, sql, id string, args []any) (int64, error)
+	// Insert stores the value generated for the column id.
+	Insert(ctx context.Context, sql, id string, args []any, into *int64) error
 	Query(ctx context.Context, sql string, args []any, each func(Row)) error
+	Sync(ctx context.Context) error
 	Commit(ctx context.Context) error
 	Rollback(ctx context.Context) error
 	Close()
@@ -157,7 +158,7 @@ func (db *DB) Do(ctx context.Context, p Plan, fn func(*Tx) error) error {
 	if err := db.begin(ctx, &conn, p); err != nil {
 		return err
 	}
-	tx := &Tx{ctx: ctx, conn: conn, db: db}
+	tx := &Tx{ctx: ctx, conn: conn, db: db, writes: p.Mode != Read}
 	committed := false
 	defer func() { // Deferred, so that a panic in fn leaves no lock behind.
 		if committed {

@@ -5,10 +5,11 @@ import "context"
 // A Tx is a transaction. After a statement fails the rest do nothing, and
 // DB.Do returns that first error.
 type Tx struct {
-	ctx  context.Context
-	conn Conn
-	db   *DB
-	err  error
+	ctx    context.Context
+	conn   Conn
+	db     *DB
+	err    error
+	writes bool
 }
 
 // Err returns the first error so far.
@@ -23,17 +24,37 @@ func (t *Tx) Exec(sql string, args ...any) {
 
 // Insert runs an INSERT and returns the value generated for the column id.
 func (t *Tx) Insert(sql, id string, args ...any) (n int64) {
-	if t.err == nil {
-		n, t.err = t.conn.Insert(t.ctx, sql, id, args)
-		t.db.markAlive()
-	}
+	t.InsertLater(&n, sql, id, args...)
+	t.Sync()
 	return n
 }
 
 // Query calls each for every row. It must not use the transaction.
 func (t *Tx) Query(each func(Row), sql string, args ...any) {
+	t.QueryLater(each, sql, args...)
+	t.Sync()
+}
+
+// InsertLater is Insert without a round trip of its own: into is set by the next Sync.
+func (t *Tx) InsertLater(into *int64, sql, id string, args ...any) {
+	if t.err == nil {
+		t.err = t.conn.Insert(t.ctx, sql, id, args, into)
+	}
+}
+
+// QueryLater is to Query what InsertLater is to Insert.
+func (t *Tx) QueryLater(each func(Row), sql string, args ...any) {
 	if t.err == nil {
 		t.err = t.conn.Query(t.ctx, sql, args, each)
+	}
+}
+
+// Sync waits for the statements so far.
+func (t *Tx) Sync() {
+	if t.err == nil {
+		if t.err = t.conn.Sync(t.ctx); t.err == nil && t.writes {
+			t.db.markAlive()
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ func (c *conn) Configure(context.Context) error { return nil }
 func (c *conn) Begin(ctx context.Context, mode ledgerdb.Mode, locks []string) error {
 	if mode == ledgerdb.Read {
 		c.pending.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
-		return c.send(ctx)
+		return c.Sync(ctx)
 	}
 	// Each statement must see what the last holder of a lock committed.
 	c.pending.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
@@ -43,10 +43,13 @@ func (c *conn) Begin(ctx context.Context, mode ledgerdb.Mode, locks []string) er
 	}
 	slices.Sort(keys) // One order, so no deadlock.
 	c.pending.Queue(`SELECT count(pg_advisory_xact_lock(key)) FROM unnest($1::bigint[]) AS key`, slices.Compact(keys))
-	return c.send(ctx)
+	return c.Sync(ctx)
 }
 
-func (c *conn) send(ctx context.Context) error {
+func (c *conn) Sync(ctx context.Context) error {
+	if c.pending.Len() == 0 {
+		return nil
+	}
 	batch := c.pending
 	c.pending = pgx.Batch{}
 	return classify(c.db.SendBatch(ctx, &batch).Close())
@@ -56,17 +59,16 @@ func (c *conn) Exec(ctx context.Context, sql string, args []any) error {
 	c.pending.Queue(number(sql), args...)
 	// A batch is prepared as a whole, so a table must exist before its first use is sent.
 	if len(args) == 0 || c.pending.Len() >= 512 {
-		return c.send(ctx)
+		return c.Sync(ctx)
 	}
 	return nil
 }
 
-func (c *conn) Insert(ctx context.Context, sql, id string, args []any) (n int64, err error) {
-	err = c.Query(ctx, sql+" RETURNING "+id, args, func(r ledgerdb.Row) { n = r.Int() })
-	return n, err
+func (c *conn) Insert(ctx context.Context, sql, id string, args []any, into *int64) error {
+	return c.Query(ctx, sql+" RETURNING "+id, args, func(r ledgerdb.Row) { *into = r.Int() })
 }
 
-func (c *conn) Query(ctx context.Context, sql string, args []any, each func(ledgerdb.Row)) error {
+func (c *conn) Query(_ context.Context, sql string, args []any, each func(ledgerdb.Row)) error {
 	c.pending.Queue(number(sql), args...).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			values, err := rows.Values()
@@ -77,12 +79,12 @@ func (c *conn) Query(ctx context.Context, sql string, args []any, each func(ledg
 		}
 		return rows.Err()
 	})
-	return c.send(ctx)
+	return nil
 }
 
 func (c *conn) Commit(ctx context.Context) error {
 	c.pending.Queue(`COMMIT`)
-	return c.send(ctx)
+	return c.Sync(ctx)
 }
 
 func (c *conn) Rollback(ctx context.Context) error {

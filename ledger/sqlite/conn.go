@@ -108,10 +108,14 @@ func (c *conn) Exec(ctx context.Context, sql string, args []any) error {
 	return c.Query(ctx, sql, args, func(ledgerdb.Row) {})
 }
 
-func (c *conn) Insert(ctx context.Context, sql, _ string, args []any) (int64, error) {
+func (c *conn) Insert(ctx context.Context, sql, _ string, args []any, into *int64) error {
 	err := c.Exec(ctx, sql, args)
-	return c.db.LastInsertRowID(), err
+	*into = c.db.LastInsertRowID()
+	return err
 }
+
+// Sync has nothing to wait for: no statement is put off.
+func (c *conn) Sync(context.Context) error { return nil }
 
 func (c *conn) Query(ctx context.Context, sql string, args []any, each func(ledgerdb.Row)) (err error) {
 	defer c.db.SetInterrupt(c.db.SetInterrupt(ctx))
