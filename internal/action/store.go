@@ -12,6 +12,7 @@ import (
 
 // Marks are the small values kept under one scope.
 type Marks interface {
+	// Get returns a value that the caller may change, if it then calls Put.
 	Get(key string) ([]byte, bool)
 	Put(key string, value []byte)
 }

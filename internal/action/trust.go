@@ -83,12 +83,17 @@ func remember(m Marks, keys [2]string, hashes []uint64) {
 		bucket, fresh = nil, hashes
 	}
 	slices.Sort(fresh)
-	merged := make([]byte, 0, len(bucket)+8*len(fresh))
-	for _, h := range fresh {
-		at := place(bucket, h)
-		merged, bucket = binary.BigEndian.AppendUint64(append(merged, bucket[:at]...), h), bucket[at:]
+	// Merged in place from the back: a copy for each turn would cost a long
+	// conversation the square of its length.
+	end := len(bucket)
+	bucket = append(bucket, make([]byte, 8*len(fresh))...)
+	for i, h := range slices.Backward(fresh) {
+		at := place(bucket[:end], h)
+		copy(bucket[at+8*(i+1):], bucket[at:end])
+		binary.BigEndian.PutUint64(bucket[at+8*i:], h)
+		end = at
 	}
-	m.Put(keys[0], append(merged, bucket...))
+	m.Put(keys[0], bucket)
 }
 
 // A Source is text of good origin.
