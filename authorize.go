@@ -106,8 +106,8 @@ func (c *Call) validate(ruled bool) error {
 	switch {
 	case c.Tool == "":
 		return errors.New("the call names no tool: give the tool's name")
-	case max(len(c.Conversation), len(c.Thread), len(c.Tool)) > maxID:
-		return fmt.Errorf("a conversation id, thread id or tool name is longer than %d bytes: use a shorter one", maxID)
+	case max(len(c.Conversation), len(c.Tool)) > maxID:
+		return fmt.Errorf("the conversation id or tool name is longer than %d bytes: use a shorter one", maxID)
 	case ruled && c.Conversation == "":
 		return fmt.Errorf("the tool %q has action rules, but the call names no conversation: give the id under which its inputs were screened", c.Tool)
 	}

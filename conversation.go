@@ -58,7 +58,7 @@ func (c *Conversation) Screen(ctx context.Context, in Input) (Decision, error) {
 
 // size estimates the memory that a waiting crossing holds.
 func (c *crossing) size() int {
-	n := 4096 + len(c.Payload) + len(c.Boundary.Args) + len(c.Boundary.Description)
+	n := 4096 + len(c.Payload) + len(c.Thread) + len(c.Boundary.Args) + len(c.Boundary.Description)
 	for _, m := range c.Window {
 		n += len(m.Content)
 	}

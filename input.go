@@ -54,8 +54,8 @@ func (in *Input) validate() error {
 	if in.Conversation != "" && in.Session != nil {
 		return errors.New("both a conversation id and a session were given: pass the id to have the firewall keep the session, or the session to keep it yourself")
 	}
-	if len(in.Conversation) > maxID || len(in.Thread) > maxID {
-		return fmt.Errorf("a conversation or thread id is longer than %d bytes: use a shorter one", maxID)
+	if len(in.Conversation) > maxID {
+		return fmt.Errorf("the conversation id is longer than %d bytes: use a shorter one", maxID)
 	}
 	return nil
 }

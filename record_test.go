@@ -47,6 +47,26 @@ func settle(t *testing.T, firewalls ...*tollhouse.Firewall) {
 	}
 }
 
+func TestAThreadIDMayBeAsLongAsTheLedgerTakes(t *testing.T) {
+	l := openLedger(t, ":memory:")
+	fw := newFirewall(t, keywordOnly+"\nactions: {pay: {once: [id]}}", tollhouse.Options{Ledger: l, Classifier: keyword})
+	for _, last := range []string{"a", "b"} {
+		thread := strings.Repeat("t", 2000) + last
+		l.RecordEntry(t.Context(), ledger.Entry{ThreadID: thread, ToPhase: "pay"})
+		inspect(t, fw, tollhouse.Input{Class: tollhouse.Request, Conversation: "c", Thread: thread})
+		for _, want := range []string{"", "once"} {
+			d, err := fw.Authorize(t.Context(), tollhouse.Call{Conversation: "c", Thread: thread, Tool: "pay", Args: `{"id": 1}`})
+			if err != nil || d.Rule != want {
+				t.Fatalf("got the rule %q and %v, want %q", d.Rule, err, want)
+			}
+		}
+		settle(t, fw)
+		if got := journeyOf(t, l, thread).Decisions; len(got) != 3 {
+			t.Errorf("the journey has %d decisions, want 3", len(got))
+		}
+	}
+}
+
 func TestDecisionsLandOnTheCurrentVisit(t *testing.T) {
 	l := openLedger(t, ":memory:")
 	fw := newFirewall(t, keywordOnly, tollhouse.Options{Ledger: l, Classifier: keyword})
