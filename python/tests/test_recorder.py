@@ -74,6 +74,14 @@ def test_another_phase_closes_the_open_row_and_follows_it(recorder, rows):
     assert journey[0]["exited_at"] == journey[1]["entered_at"]
 
 
+def test_an_id_that_cannot_be_stored_whole_still_finds_its_rows(recorder, rows):
+    ids = ["x" * 1024, "x" * 1025, "x" * 1026, "é" * 600, "a\0b", "a\ud800b"]
+    for i, name in enumerate(ids):
+        recorder.record_entry(thread_id=name, to_phase=str(i))
+    recorder.close()
+    assert [[row["to_phase"] for row in rows(name)] for name in ids] == [[*i] for i in "012345"]
+
+
 def test_a_replayed_entry_changes_nothing_even_from_a_new_recorder(recorder, rows, path):
     enter(recorder, "clarify", status="first")
     before = rows()

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from ._client import utf8
 from ._engine import engines, ledger_address
 from ._errors import EngineError, Refused
 from ._records import Records
@@ -31,19 +34,28 @@ _COLUMNS = (
 )
 _SELECT = (
     f"SELECT {', '.join(_COLUMNS)} FROM task_transitions "
-    "WHERE thread_id = ? ORDER BY entered_at, transition_id"
+    "WHERE {} ORDER BY entered_at, transition_id"
 )
+_LONGEST_ID = 1024
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def read_transitions(conn: sqlite3.Connection, thread_id: str) -> list[dict[str, object]]:
     """Return a task's visits, oldest first. A fresh or unreadable database gives none."""
     import sqlite3  # some builds of Python lack it, and nothing else here needs it
 
+    name = spell(thread_id) or ""
+    data = utf8(name)
+    where, values = "thread_id = ?", [name]
+    if len(data) > _LONGEST_ID or _UNSTORABLE.search(name):
+        # The ledger cannot keep such an id as it is, and ends what it keeps with this hash.
+        where += " OR substr(thread_id, -33) = ?"
+        values = [_UNSTORABLE.sub("\0", name), f"#{hashlib.sha256(data).hexdigest()[:32]}"]
     try:
-        cursor = conn.execute(_SELECT, (spell(thread_id),))
+        cursor = conn.execute(_SELECT.format(where), values)
         cursor.row_factory = None
         return [dict(zip(_COLUMNS, row, strict=True)) for row in cursor.fetchall()]
-    except (sqlite3.Error, UnicodeError):
+    except sqlite3.Error:
         return []
 
 
