@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	"weak"
@@ -43,8 +44,14 @@ type file struct {
 	Data []byte `json:"data"`
 }
 
+// unfiled names a policy that Python built from arguments.
+const unfiled = "config"
+
+// unplaced takes the file and line off a message about such a policy: they are nowhere that the user can look.
+func unplaced(message string) string { return strings.ReplaceAll(message, unfiled+":1: ", "") }
+
 func (s *spec) policy() (*tollhouse.Policy, error) {
-	source := cmp.Or(s.PolicyFile, &file{Name: "config", Data: []byte(cmp.Or(s.Policy, "{}"))})
+	source := cmp.Or(s.PolicyFile, &file{Name: unfiled, Data: []byte(cmp.Or(s.Policy, "{}"))})
 	policy, err := tollhouse.ParsePolicy(source.Name, source.Data)
 	if err == nil && s.Recorder {
 		policy = &tollhouse.Policy{Name: policy.Name, Budget: policy.Budget, Prices: policy.Prices, Ledger: policy.Ledger}
@@ -130,11 +137,15 @@ func (e *engine) putHandle(w http.ResponseWriter, r *http.Request) {
 		h, err = e.open(r.Context(), id, policy, s)
 	}
 	if err != nil {
-		refuse(w, err)
+		refuse(w, errors.New(unplaced(err.Error())))
 		return
 	}
 	e.retireLater(e.handles.swap(id, h))
-	api.WriteJSON(w, http.StatusOK, map[string]any{"policy": h.fw.Policy(), "warnings": policy.Warnings()})
+	var warnings []string
+	for _, warning := range policy.Warnings() {
+		warnings = append(warnings, unplaced(warning))
+	}
+	api.WriteJSON(w, http.StatusOK, map[string]any{"policy": h.fw.Policy(), "warnings": warnings})
 }
 
 func (e *engine) open(ctx context.Context, id string, policy *tollhouse.Policy, s spec) (*handle, error) {

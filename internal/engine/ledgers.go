@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -31,6 +32,8 @@ func (ls *ledgers) acquire(ctx context.Context, address string) (*sharedLedger, 
 	if strings.HasPrefix(address, inMemory) {
 		target = inMemory
 	} else if filepath.IsAbs(address) {
+		// If this fails, the ledger warns of the missing folder and keeps trying.
+		_ = os.MkdirAll(filepath.Dir(address), 0o750)
 		address = resolve(address)
 	}
 	ls.mu.Lock()

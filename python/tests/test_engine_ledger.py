@@ -56,6 +56,13 @@ def test_a_memory_ledger_belongs_to_one_firewall_and_its_adapters():
     assert Plain(Firewall(ledger=":memory:")).session("c") is None
 
 
+def test_a_ledger_s_folder_is_made(tmp_path):
+    firewall = Firewall(ledger=tmp_path / "var" / "agent" / "t.db")
+    firewall.inspect(HIDDEN)
+    firewall._screener.handle.close()
+    assert rows(tmp_path / "var" / "agent" / "t.db", "verdict") == [("block",)]
+
+
 def test_a_mistyped_ledger_url_is_refused_without_its_password():
     for address in ("postgre://user:hunter2@db/x", "postgres:user:hunter2@db"):
         with pytest.raises(ValueError, match="postgres://") as refusal:

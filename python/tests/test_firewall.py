@@ -125,8 +125,9 @@ def test_any_boundary_is_taken_and_handed_back():
     ],
 )
 def test_bad_options_are_refused_at_construction(options, named):
-    with pytest.raises(ValueError, match=named):
+    with pytest.raises(ValueError, match=named) as refusal:
         Firewall(**options)
+    assert ":1:" not in str(refusal.value)  # there is no file to look in
 
 
 def test_bad_calls():
@@ -227,6 +228,13 @@ def test_sessions():
     assert merged.recent[-1]["b"] == "stock"
     assert Session.from_json(json.dumps(merged.to_json())) == merged
     assert start.counts["evaluations"] == 0
+
+
+def test_a_newer_session_is_refused():
+    assert Session.from_json({"run": 2}).run == 2
+    for token in ({"v": 2, "run": 1}, '{"v": 2, "counts": []}'):
+        with pytest.raises(ValueError, match="version 2.*upgrade"):
+            Session.from_json(token)
 
 
 def test_load_config(tmp_path, caplog):

@@ -109,7 +109,7 @@ def ledger_address(ledger: str | os.PathLike[str] | None) -> str:
     """
     if ledger is None:
         return ""
-    address = os.fspath(ledger)
+    address = os.fsdecode(ledger)
     if not address:
         raise ValueError("the ledger's path is empty: name a file, such as tollhouse.db")
     if address == ":memory:":

@@ -17,6 +17,8 @@ __all__ = ["Session"]
 
 SessionToken: TypeAlias = "Session | Mapping[str, Any] | str | bytes | None"
 
+_VERSION = 1
+
 
 def _no_counts() -> dict[str, Any]:
     return {"evaluations": 0, "blocks": 0, "escalations": 0, "by_class": {}, "by_category": {}}
@@ -56,11 +58,18 @@ class Session:
             return cls()
         try:
             data = json.loads(token) if isinstance(token, str | bytes) else copy.deepcopy(token)
-            return from_engine(data)
+            version = data.get("v")
+            # Checked first, since a newer version may shape the rest differently.
+            if not (isinstance(version, int | float) and version > _VERSION):
+                return from_engine(data)
         except (ValueError, TypeError, AttributeError) as error:
             raise ValueError(
                 f"not a session ({error}): pass the last decision's session, or its to_json()"
             ) from None
+        raise ValueError(
+            f"the session was written by a newer Tollhouse: it has version {version}, "
+            f"and this one reads {_VERSION}: upgrade, or start a new session"
+        )
 
     def to_json(self) -> dict[str, Any]:
         return copy.deepcopy(for_engine(self))
@@ -107,7 +116,7 @@ def from_engine(data: Mapping[str, Any]) -> Session:
 def for_engine(session: Session) -> dict[str, Any]:
     """Like to_json, without the copy."""
     return {
-        "v": 1,
+        "v": _VERSION,
         "run": session.run,
         "pinned_request": session.pinned_request,
         "counts": session.counts,
