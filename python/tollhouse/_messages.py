@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._crossing import Crossing
+from ._status import spell
 from .models import Turn
 from .session import Session, SessionToken
 
@@ -71,11 +72,23 @@ def crossing_of(
     boundary: dict[str, Any] | None,
     timeout: float | None,
     agent_prompt: str,
+    conversation_id: str = "",
+    start_run: bool = False,
+    thread_id: str = "",
 ) -> Crossing:
     if not isinstance(boundary, Mapping | None):
         raise TypeError('boundary is not a mapping: give one such as {"name": "fetch_url"}')
     text, cls, earlier = _split(payload, cls, window)
     carried = Session.from_json(session) if session else None
     return Crossing(
-        text, cls, earlier, boundary, carried, agent_prompt=agent_prompt, timeout=timeout
+        text,
+        cls,
+        earlier,
+        boundary,
+        carried,
+        spell(conversation_id) or "",
+        start_run,
+        thread_id=spell(thread_id) or "",
+        agent_prompt=agent_prompt,
+        timeout=timeout,
     )

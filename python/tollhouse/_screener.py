@@ -30,6 +30,8 @@ class Screener:
         self.handle = Handle(spec, tiers.callbacks)
         self._tiers, self._records = tiers, records
         self._warned = -math.inf
+        #: The conversations that read something which action rules never heard of.
+        self.unheard: set[str] = set()
 
     def answer(
         self, crossing: Crossing, guard: Guard, timeout: float, **fields: object
@@ -58,7 +60,8 @@ class Screener:
         self, crossing: Crossing, guard: Guard, timeout: float
     ) -> dict[str, Any] | None:
         """The usual case, spared the trip to a thread and back. None means: call `answer`."""
-        if crossing.host:  # whose ledger may have to be opened
+        # A host's ledger may have to be opened, and a conversation has notes to keep.
+        if crossing.host or crossing.conversation_id:
             return None
         with self._calling(crossing) as headers:
             data = _framed(crossing.body, headers)

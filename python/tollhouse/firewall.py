@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import traceback
+import uuid
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -15,8 +18,11 @@ from ._engine import Handle, ledger_address
 from ._errors import log
 from ._messages import Messages, crossing_of, messages_of
 from ._policy import for_spec, from_policy, to_policy
+from ._rules import Rules
 from ._screener import Screener
+from ._status import spell
 from ._tiers import FromEnvironment, Tiers, load_model
+from ._visit import Visit, current_visit
 from ._workers import off_loop
 from .config import load_config
 from .detectors import AttackDetector, AttackDetectorEnsemble
@@ -83,6 +89,8 @@ class Firewall:
         self._spec: dict[str, Any] = {"ledger": ledger_address(ledger)}
         self._screener = Screener(self._spec, self._tiers)
         self._adapter_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+        # Counted here, since a new engine would take any request for its conversation's first.
+        self._crossings_in = lru_cache(4096)(lambda conversation_id: itertools.count())
         settings = {key: value for key, value in given if value is not None}
         self._apply(config or AgentConfig(), settings, on_decision)
 
@@ -187,13 +195,18 @@ class Firewall:
         boundary: dict[str, Any] | None = None,
         timeout: float | None = None,
         agent_prompt: str = "",
+        conversation_id: str = "",
+        start_run: bool = False,
+        thread_id: str = "",
     ) -> Decision:
         """Screen a string, or the last message of a list, and say what to do with it.
 
         It waits for the verdict in every mode. A classifier or engine that fails gives a
-        review, which `fail` decides.
+        review, which `fail` decides. With a `conversation_id` the firewall keeps the session,
+        and what `authorize` needs to know.
         """
-        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt)
+        ids = conversation_id, start_run, thread_id
+        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt, *ids)
         return self._announce(self._decide(crossing))
 
     async def ainspect(
@@ -206,15 +219,46 @@ class Firewall:
         boundary: dict[str, Any] | None = None,
         timeout: float | None = None,
         agent_prompt: str = "",
+        conversation_id: str = "",
+        start_run: bool = False,
+        thread_id: str = "",
     ) -> Decision:
         """`inspect`, without holding up the event loop."""
-        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt)
+        ids = conversation_id, start_run, thread_id
+        crossing = crossing_of(payload, cls, window, session, boundary, timeout, agent_prompt, *ids)
         answer = await self._screener.answer_on_loop(crossing, self.guard, self._policy.timeout)
 
         def finish() -> Decision:
             return self._announce(crossing.decision(answer) if answer else self._decide(crossing))
 
         return finish() if answer and not self.guard.on_decision else await off_loop(finish)
+
+    def authorize(
+        self,
+        tool: str,
+        args: Mapping[str, Any] | str | None = None,
+        *,
+        conversation_id: str,
+        thread_id: str = "",
+        tool_call_id: str = "",
+        request_id: str = "",
+        approval: str = "",
+        unattended: bool = False,
+    ) -> Decision:
+        """Hold a call to the action rules, given what `inspect` saw in its conversation.
+
+        Run the tool only if the action is "pass". Without an engine, a tool with rules is denied.
+        """
+        if not (isinstance(tool, str) and tool and (conversation := spell(conversation_id))):
+            raise ValueError("give the tool's name, and the conversation_id that inspect was given")
+        visit, thread = current_visit.get(), spell(thread_id) or ""
+        if not visit or thread not in ("", visit.thread_id):
+            visit = Visit(thread)
+        # The id lets a request that the engine died under be sent again.
+        request = spell(request_id) or uuid.uuid4().hex
+        fields = {"request_id": request, "approval": approval, "unattended": unattended}
+        rules = Rules(self, self._screener, conversation)
+        return rules.authorize(tool, args, spell(tool_call_id) or "", visit, **fields)
 
     def evaluate(
         self,
@@ -264,8 +308,18 @@ class Firewall:
         return getattr(module, name)(self, **options)
 
     def _decide(self, crossing: Crossing) -> Decision:
-        answer, _ = self._screener.answer(crossing, self.guard, self._policy.timeout)
-        return crossing.decision(answer)
+        name = crossing.conversation_id
+        if name and next(self._crossings_in(name)) and crossing.cls == "request":
+            Rules(self, self._screener, name).resume()
+        return crossing.decision(self._answer(self._screener, crossing)[0])
+
+    def _answer(
+        self, screener: Screener, crossing: Crossing, **fields: object
+    ) -> tuple[dict[str, Any], bool]:
+        answer, heard = screener.answer(crossing, self.guard, self._policy.timeout, **fields)
+        if not heard and crossing.conversation_id and self._policy.extra.get("actions"):
+            screener.unheard.add(crossing.conversation_id)
+        return answer, heard
 
     def _announce(self, decision: Decision) -> Decision:
         if decision.result:

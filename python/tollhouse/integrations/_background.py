@@ -95,8 +95,6 @@ class Background(ABC):
 
     def __init__(self, firewall: Firewall, screener: Screener) -> None:
         self.firewall, self._screener = firewall, screener
-        #: The conversations that read something which action rules never heard of.
-        self.unheard: set[str] = set()
 
     @abstractmethod
     def submit(self, crossing: Crossing) -> dict[str, Any]:
@@ -113,11 +111,7 @@ class Background(ABC):
 
     def answer(self, crossing: Crossing, **fields: object) -> tuple[dict[str, Any], bool]:
         """Ask the engine now. Return the answer, and whether the engine gave it."""
-        guard, policy = self.firewall.guard, self.firewall._policy
-        answer, heard = self._screener.answer(crossing, guard, policy.timeout, **fields)
-        if not heard and policy.extra.get("actions"):
-            self.unheard.add(crossing.conversation_id)
-        return answer, heard
+        return self.firewall._answer(self._screener, crossing, **fields)
 
 
 class EngineLanes(Background):

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING
 from .._client import utf8
 from .._crossing import Crossing
 from .._errors import EngineError, log
+from .._rules import Rules
 from .._visit import Visit, current_visit
 from ..guard import Decision
-from ._actions import Rules
 from ._definitions import Definition
 from ._journey import Journey
 from ._memory import Attempt
-from ._pieces import Piece, Reading, Replacement
+from ._pieces import Piece, Reading, Replacement, jsonable
 
 if TYPE_CHECKING:
     from ._base import Adapter
@@ -47,7 +47,13 @@ class Run:
         self.journey = Journey(
             conversation_id, inside, adapter._handle, adapter._has_ledger, capped
         )
-        self.rules = Rules(adapter, conversation_id)
+        self.rules = Rules(
+            adapter.firewall,
+            adapter._screener,
+            conversation_id,
+            adapter._background.settle,
+            jsonable,
+        )
         self._attempts: dict[str, Attempt] = {}
         self._recognised = False
         self._warned: set[str] = set()

@@ -6,8 +6,8 @@ from typing import Any
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
+from ..._rules import DECLINED
 from ...guard import Decision
-from .._actions import DECLINED
 from .._run import Run
 
 

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
-
-from .._client import segment
-from .._crossing import Crossing
-from .._engine import TIMEOUT
-from .._errors import EngineError, log
-from .._visit import Visit
-from ..guard import Decision
-from ._pieces import jsonable
+from ._client import segment
+from ._crossing import Crossing
+from ._engine import TIMEOUT
+from ._errors import EngineError, log
+from ._screener import Screener
+from ._status import spell
+from ._visit import Visit
+from .guard import Decision
 
 if TYPE_CHECKING:
-    from ._base import Adapter
+    from .firewall import Firewall
 
 DECLINED = "[A person declined this call, so the tool did not run. Do not try it again.]"
 _UNCHECKED = (
@@ -28,17 +27,33 @@ _UNCHECKED = (
 )
 
 
-class Rules:
-    """The action rules, for one conversation."""
+def _scalar(value: object) -> object:
+    return value if isinstance(value, int) else spell(value)
 
-    def __init__(self, adapter: Adapter, conversation_id: str) -> None:
-        self._adapter, self._conversation_id = adapter, conversation_id
-        self._policy = adapter.firewall._policy
+
+class Rules:
+    """The action rules, for one conversation that `screener` screens.
+
+    `settle` waits for that conversation's crossings to reach the engine, and `jsonable` spells
+    an argument that JSON has no type for.
+    """
+
+    def __init__(
+        self,
+        firewall: Firewall,
+        screener: Screener,
+        conversation_id: str,
+        settle: Callable[[str], None] | None = None,
+        jsonable: Callable[[object], object] = _scalar,
+    ) -> None:
+        self._firewall, self._screener, self._conversation_id = firewall, screener, conversation_id
+        self._settle, self._jsonable = settle, jsonable
+        self._policy = firewall._policy
         self._ruled = self._policy.extra.get("actions") or {}
 
     def apply_to(self, tool: str) -> bool:
         # A shared server may have been given new rules since it was asked for its policy.
-        return bool(self._ruled.get(tool) or self._adapter._handle.shared)
+        return bool(self._ruled.get(tool) or self._screener.handle.shared)
 
     def resume(self) -> None:
         """Say that the next request is not the first, in case the engine has forgotten."""
@@ -46,24 +61,24 @@ class Rules:
             try:
                 self._note("resume")
             except EngineError:
-                self._adapter._background.unheard.add(self._conversation_id)
+                self._screener.unheard.add(self._conversation_id)
 
     def _note(self, event: str) -> None:
         path = f"/v1/conversations/{segment(self._conversation_id)}/{event}"
-        self._adapter._handle.request("POST", path)
+        self._screener.handle.request("POST", path)
 
     def authorize(
         self, tool: str, args: object, call_id: str, visit: Visit, **fields: object
     ) -> Decision:
         """`fields` are the rest of the route's body."""
-        adapter, ruled = self._adapter, bool(self._ruled.get(tool))
+        ruled = bool(self._ruled.get(tool))
         boundary = {"name": tool, "kind": "action", "args": args, "tool_call_id": call_id}
         crossing = Crossing("", "request", boundary=boundary)
         try:
             call = {
                 "conversation_id": self._conversation_id,
                 "tool": tool,
-                "args": _exact(args),
+                "args": self._exact(args),
                 "thread_id": visit.thread_id,
                 "key": visit.key,
                 "tool_call_id": call_id,
@@ -72,22 +87,22 @@ class Rules:
             if ruled:
                 self._catch_up()
             patience = TIMEOUT + 2 * self._policy.timeout
-            answer = adapter._handle.request(
+            answer = self._screener.handle.request(
                 "POST", "/v1/authorize", call, timeout=patience, host=visit.handle
             )
         except (EngineError, ValueError, RecursionError) as error:
             answer = self._unanswered(crossing, tool, error)
         decision = replace(crossing.decision(answer), cls="", result=None)
         if ruled or decision.action != "pass":
-            adapter.firewall._announce(decision)
+            self._firewall._announce(decision)
         return decision
 
     def _catch_up(self) -> None:
-        background, conversation_id = self._adapter._background, self._conversation_id
-        background.settle(conversation_id)
-        if conversation_id in background.unheard:
+        if self._settle:
+            self._settle(self._conversation_id)
+        if self._conversation_id in self._screener.unheard:
             self._note("taint")
-            background.unheard.discard(conversation_id)
+            self._screener.unheard.discard(self._conversation_id)
 
     def _unanswered(self, crossing: Crossing, tool: str, error: Exception) -> dict[str, Any]:
         mode = self._policy.extra.get("settings", {}).get("actions_mode", "block")
@@ -101,15 +116,14 @@ class Rules:
                 answer.update(action="deny", replacement=_UNCHECKED)
         return answer
 
-
-def _exact(value: object) -> Any:
-    """Arguments as JSON data, in which an amount is still a number."""
-    if isinstance(value, BaseModel):
-        value = value.model_dump(by_alias=True)
-    if isinstance(value, Mapping):
-        return {str(jsonable(key)): _exact(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_exact(item) for item in value]
-    if isinstance(value, Decimal | float):
-        return float(value) if math.isfinite(value) else str(value)
-    return jsonable(value)
+    def _exact(self, value: Any) -> Any:
+        """Arguments as JSON data, in which an amount is still a number."""
+        if hasattr(type(value), "model_dump"):  # a Pydantic model
+            value = value.model_dump(by_alias=True)
+        if isinstance(value, Mapping):
+            return {str(self._jsonable(key)): self._exact(item) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [self._exact(item) for item in value]
+        if isinstance(value, Decimal | float):
+            return float(value) if math.isfinite(value) else str(value)
+        return self._jsonable(value)
