@@ -26,7 +26,7 @@ import (
 
 const (
 	longestWait = 5 * time.Second // for a turn at a store that is busy but moving
-	longestTurn = 2 * time.Second // for a transaction that a caller is waiting on
+	longestTurn = 2 * time.Second // for each answer in a transaction that a caller is waiting on
 )
 
 // maxUncrowded counts transactions and queued events.
@@ -202,16 +202,14 @@ func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, 
 			return fmt.Errorf("the ledger is unavailable: %w", err)
 		}
 	}
-	bounded, cancel := context.WithTimeout(ctx, longestWait)
-	defer cancel()
 	var own error
 	admitted := false
-	plan := ledgerdb.Plan{Mode: mode, Locks: []string{lock}, Limit: longestTurn, Admit: func() error {
+	plan := ledgerdb.Plan{Mode: mode, Locks: []string{lock}, Wait: longestWait, Stall: longestTurn, Admit: func() error {
 		err := l.Stats().Err
 		admitted = err == nil
 		return err
 	}}
-	err := l.db.Do(bounded, plan, func(tx *ledgerdb.Tx) error {
+	err := l.db.Do(ctx, plan, func(tx *ledgerdb.Tx) error {
 		if err := fn(tx); tx.Err() == nil {
 			own = err
 		}
@@ -228,8 +226,11 @@ func (l *Ledger) transact(ctx context.Context, mode ledgerdb.Mode, lock string, 
 }
 
 func (l inside) Crowded() bool {
-	s := l.Stats()
-	return s.Err == nil && l.db.Silence() < longestTurn && l.db.Wanting()+int64(s.Queued) > maxUncrowded
+	waiting := l.db.Wanting()
+	if s := l.Stats(); s.Err == nil { // An outage's queue is no crowd: nobody waits for it.
+		waiting += int64(s.Queued)
+	}
+	return waiting > maxUncrowded && l.db.Silence() < longestWait
 }
 
 func (l inside) Read(ctx context.Context, fn func(tx *ledgerdb.Tx, ready bool) error) error {

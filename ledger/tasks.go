@@ -87,7 +87,7 @@ func (l *Ledger) Tasks(ctx context.Context, q TaskQuery) (page []Task, next stri
 	if q.Ascending {
 		direction, beyond = "", ">"
 	}
-	f, wanted := q.filter()
+	f, wanted := q.filter(l.db.Like)
 	if q.Cursor != "" {
 		text, bad := base64.RawURLEncoding.DecodeString(q.Cursor)
 		number, thread, _ := strings.Cut(string(text), " ")
@@ -118,7 +118,7 @@ func (l *Ledger) Tasks(ctx context.Context, q TaskQuery) (page []Task, next stri
 	return page, next, err
 }
 
-func (q TaskQuery) filter() (f filter, wanted []State) {
+func (q TaskQuery) filter(like string) (f filter, wanted []State) {
 	wanted = states
 	if state := State(strings.ToLower(q.Status)); slices.Contains(states, state) {
 		wanted = []State{state}
@@ -126,7 +126,7 @@ func (q TaskQuery) filter() (f filter, wanted []State) {
 		f.add(q.Status != "", `lower(status) = lower(?)`, cleanName(q.Status))
 	}
 	pattern := strings.NewReplacer(`!`, `!!`, `%`, `!%`, `_`, `!_`).Replace(cleanText(q.Search, maxID))
-	f.add(q.Search != "", `lower(thread_id) LIKE lower(?) ESCAPE '!'`, "%"+pattern+"%")
+	f.add(q.Search != "", `thread_id `+like+` ? ESCAPE '!'`, "%"+pattern+"%")
 	f.add(q.Phase != "", `phase = ?`, cleanName(q.Phase))
 	f.add(q.Blocked, `blocks > 0`)
 	f.add(q.Stuck > 0, `state = 'running' AND updated_at < ?`, time.Now().Add(-q.Stuck).UnixMicro())

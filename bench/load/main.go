@@ -44,7 +44,7 @@ func run(args []string) (err error) {
 	flags.BoolVar(&o.detector, "detector", true, "limits: false leaves the built-in detector out, which takes most of the time")
 	flags.DurationVar(&o.duration, "for", 20*time.Second, "mixed: how long to run")
 	flags.IntVar(&o.clients, "clients", 64, "mixed: clients that never pause")
-	flags.IntVar(&o.surge, "surge", 1200, "mixed: more clients, for the sixth tenth of the run")
+	flags.IntVar(&o.surge, "surge", 1200, "mixed: more clients, for the third tenth of the run")
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}

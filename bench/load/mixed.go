@@ -53,7 +53,7 @@ func mixed(o options) error {
 	fmt.Printf("%8s %10s %9s %9s %9s %8s %8s\n", "time", "answers/s", "p50 ms", "p99 ms", "refused", "RSS MB", "WAL MB")
 	for lap := 1; lap <= 10; lap++ {
 		end := began.Add(time.Duration(lap) * tenth)
-		if lap == 6 {
+		if lap == 3 {
 			launch(o.surge, end)
 		}
 		time.Sleep(time.Until(end))

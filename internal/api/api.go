@@ -111,7 +111,7 @@ func (s *server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 			err.write(w)
 			return
 		}
-		done, ok := s.admission.takeTurn(ctx, crowding(ctx))
+		done, ok := s.admission.takeTurn(ctx, func() bool { return crowded(ctx) })
 		if !ok {
 			errBusy.write(w)
 			return

@@ -2,23 +2,24 @@ package api
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/detect"
 	"github.com/tollhouse/tollhouse/internal/ledgerdb"
 )
 
-// A ledger with a thousand callers waiting looks stuck to each of them, and
-// they would deny calls and raise postures. So requests queue here instead.
-const (
-	maxTurns   = 48
-	turnLength = 50 * time.Millisecond
-)
+// With a thousand requests at work, a sound ledger is so slow to answer that it
+// looks stuck, which denies calls and raises postures. They queue here instead.
+var maxTurns = int64(max(48, 4*runtime.GOMAXPROCS(0)))
+
+const turnLength = 50 * time.Millisecond
 
 // takeTurn waits until the request may start. The turn passes on at done, or
-// sooner if the request is slow while the ledger is not: it is then waiting
-// for something else, such as a judge, a provider or its client.
+// sooner if the request is slow while the server is not crowded: it is then
+// waiting for something else, such as a judge, a provider or its client.
 func (a *admission) takeTurn(ctx context.Context, crowded func() bool) (done func(), ok bool) {
 	if !acquire(ctx, a.turns, 1, a.stall) {
 		return nil, false
@@ -46,11 +47,8 @@ func (a *admission) takeTurn(ctx context.Context, crowded func() bool) (done fun
 	return func() { end(nil) }, true
 }
 
-// crowding returns a test of whether callers are queuing for the request's ledger, or nil if it has none.
-func crowding(ctx context.Context) func() bool {
+// crowded reports whether work is queuing for the detector or for a request's ledger.
+func crowded(ctx context.Context) bool {
 	fw, _ := ctx.Value(firewallKey{}).(*tollhouse.Firewall)
-	if fw == nil || fw.Ledger() == nil {
-		return nil
-	}
-	return ledgerdb.Behind(fw.Ledger()).Crowded
+	return detect.Crowded() || fw != nil && fw.Ledger() != nil && ledgerdb.Behind(fw.Ledger()).Crowded()
 }

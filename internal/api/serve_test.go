@@ -152,7 +152,7 @@ func TestAdmission(t *testing.T) {
 	want("POST", "/read", large, 200)
 }
 
-func TestSlowRequestsKeepTheirTurnsOnlyWhileTheLedgerIsCrowded(t *testing.T) {
+func TestSlowRequestsKeepTheirTurnsOnlyWhileTheServerIsCrowded(t *testing.T) {
 	lim := defaultLimits
 	lim.stall = time.Hour
 	a := newAdmission(lim)

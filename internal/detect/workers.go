@@ -3,6 +3,7 @@ package detect
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tollhouse/tollhouse/internal/detect/model"
 )
@@ -12,6 +13,11 @@ import (
 // short one waiting.
 var turns = make(chan struct{}, runtime.GOMAXPROCS(0))
 
+var waiting atomic.Int64
+
+// Crowded reports whether more work waits for a turn than a few long payloads make.
+func Crowded() bool { return waiting.Load() > int64(4*cap(turns)) }
+
 var (
 	screeners = sync.Pool{New: func() any { return new(screenerScratch) }}
 	encoders  = sync.Pool{New: func() any { return model.NewEncoder() }}
@@ -19,7 +25,9 @@ var (
 
 // withTurn waits for a turn and calls work with scratch space from pool.
 func withTurn[T any](pool *sync.Pool, work func(T) bool) bool {
+	waiting.Add(1)
 	turns <- struct{}{}
+	waiting.Add(-1)
 	defer func() { <-turns }()
 	scratch := pool.Get()
 	defer pool.Put(scratch)

@@ -68,11 +68,13 @@ type Driver struct {
 	// Writers and Readers size the pools. With no readers the database lives
 	// in its one writing connection, which serves reads and is never dropped.
 	Writers, Readers int
-	// Remote says that a commit may succeed and its answer be lost.
+	// Remote says that statements are put off, and that a commit may succeed and its answer be lost.
 	Remote bool
 	// Serial, Blob and Clustered are the dialect's words for a generated
 	// primary key, a byte string and a table stored in key order.
 	Serial, Blob, Clustered string
+	// Like is the operator that matches a pattern in any letter case.
+	Like string
 	// Columns is a query for the column names of the table given as its argument.
 	Columns string
 	// Version, if writers exclude one another entirely, is a query for a number
@@ -120,10 +122,14 @@ func (db *DB) Wanting() int64 { return db.wanting.Load() }
 type Plan struct {
 	Mode  Mode
 	Locks []string
+	// Wait, if set, bounds the wait for a connection.
+	Wait time.Duration
 	// Admit, if set, may call the transaction off once it has its turn.
 	Admit func() error
 	// Limit, if set, bounds the time from then on.
 	Limit time.Duration
+	// Stall, if set, bounds each wait on the store, so that slow progress is not thrown away.
+	Stall time.Duration
 
 	configure bool
 }
@@ -137,12 +143,14 @@ func (db *DB) Do(ctx context.Context, p Plan, fn func(*Tx) error) error {
 	db.wanting.Add(1)
 	defer db.wanting.Add(-1)
 	var conn Conn
+	waiting, stop := within(ctx, p.Wait)
+	defer stop()
 	select {
 	case conn = <-pool:
 	case <-db.closed:
 		return ErrClosed
-	case <-ctx.Done():
-		return fmt.Errorf("waiting for a connection: %w", ctx.Err())
+	case <-waiting.Done():
+		return fmt.Errorf("waiting for a connection: %w", waiting.Err())
 	}
 	defer func() { db.release(pool, conn) }()
 	if p.Admit != nil {
@@ -150,15 +158,12 @@ func (db *DB) Do(ctx context.Context, p Plan, fn func(*Tx) error) error {
 			return err
 		}
 	}
-	if p.Limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, p.Limit)
-		defer cancel()
-	}
+	ctx, cancel := within(ctx, p.Limit)
+	defer cancel()
 	if err := db.begin(ctx, &conn, p); err != nil {
 		return err
 	}
-	tx := &Tx{ctx: ctx, conn: conn, db: db, writes: p.Mode != Read}
+	tx := &Tx{ctx: ctx, conn: conn, db: db, plan: p}
 	committed := false
 	defer func() { // Deferred, so that a panic in fn leaves no lock behind.
 		if committed {
@@ -174,15 +179,23 @@ func (db *DB) Do(ctx context.Context, p Plan, fn func(*Tx) error) error {
 		return err
 	}
 	if tx.err == nil {
-		tx.err = conn.Commit(ctx)
+		tx.await(conn.Commit)
 	}
-	if committed = tx.err == nil; committed && p.Mode != Read {
-		db.markAlive()
-	}
+	committed = tx.err == nil
 	return tx.err
 }
 
+// within bounds ctx, unless d is zero.
+func within(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	if d == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, d)
+}
+
 func (db *DB) begin(ctx context.Context, conn *Conn, p Plan) error {
+	ctx, cancel := within(ctx, p.Stall)
+	defer cancel()
 	for {
 		var err error
 		fresh := *conn == nil

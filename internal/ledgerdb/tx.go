@@ -5,11 +5,11 @@ import "context"
 // A Tx is a transaction. After a statement fails the rest do nothing, and
 // DB.Do returns that first error.
 type Tx struct {
-	ctx    context.Context
-	conn   Conn
-	db     *DB
-	err    error
-	writes bool
+	ctx  context.Context
+	conn Conn
+	db   *DB
+	err  error
+	plan Plan
 }
 
 // Err returns the first error so far.
@@ -51,10 +51,18 @@ func (t *Tx) QueryLater(each func(Row), sql string, args ...any) {
 
 // Sync waits for the statements so far.
 func (t *Tx) Sync() {
-	if t.err == nil {
-		if t.err = t.conn.Sync(t.ctx); t.err == nil && t.writes {
-			t.db.markAlive()
-		}
+	if t.err == nil && t.db.Remote {
+		t.await(t.conn.Sync)
+	} else if t.err == nil && t.plan.Mode != Read {
+		t.db.markAlive()
+	}
+}
+
+func (t *Tx) await(answer func(context.Context) error) {
+	ctx, cancel := within(t.ctx, t.plan.Stall)
+	defer cancel()
+	if t.err = answer(ctx); t.err == nil && t.plan.Mode != Read {
+		t.db.markAlive()
 	}
 }
 

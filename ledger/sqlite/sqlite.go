@@ -48,7 +48,7 @@ func open(ctx context.Context, path string, writers int) (*ledger.Ledger, error)
 			return connect(path, readOnly, alive)
 		},
 		Writers: writers, Readers: readers,
-		Serial: "INTEGER PRIMARY KEY", Blob: "BLOB", Clustered: "WITHOUT ROWID",
+		Serial: "INTEGER PRIMARY KEY", Blob: "BLOB", Clustered: "WITHOUT ROWID", Like: "LIKE",
 		Columns: `SELECT lower(name) FROM pragma_table_info(?)`,
 		Version: `PRAGMA data_version`,
 	})
