@@ -102,10 +102,11 @@ func TestCloseFlushesWithinItsDeadline(t *testing.T) {
 
 func TestMissingFolder(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "not yet ?#%")
-	l := store(filepath.Join(folder, "ledger.db")).open(t)
+	ok(t, os.WriteFile(folder, nil, 0o600)) // in the folder's way
+	l := store(filepath.Join(folder, "var", "ledger.db")).open(t)
 	enter(l, "t", "a", "b")
-	equal(t, errors.Is(l.Check(ctx), os.ErrNotExist) && l.Stats().Err != nil, true)
-	ok(t, os.Mkdir(folder, 0o700))
+	equal(t, l.Check(ctx) != nil && l.Stats().Err != nil, true)
+	ok(t, os.Remove(folder))
 	equal(t, route(t, l, "t"), ">a a>b*")
 }
 

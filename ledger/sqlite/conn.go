@@ -26,6 +26,8 @@ func connect(path string, readOnly bool, alive func()) (ledgerdb.Conn, error) {
 	flags := sqlite3.OPEN_READWRITE | sqlite3.OPEN_CREATE
 	if readOnly {
 		flags = sqlite3.OPEN_READONLY
+	} else if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", path, err)
 	}
 	db, err := sqlite3.OpenFlags(path, flags)
 	if err != nil {

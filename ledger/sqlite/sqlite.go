@@ -12,11 +12,11 @@ import (
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
-// Open opens the ledger at path, making the file if there is none. The path
+// Open opens the ledger at path, making it and its folder if need be. The path
 // ":memory:" gives a ledger that lasts until it is closed.
 //
 // It fails only where waiting cannot help, as with a schema from a newer
-// Tollhouse. With a file that is locked, corrupt or in a missing folder it
+// Tollhouse. With a file that is locked, corrupt or cannot be made it
 // returns a ledger that queues rows and keeps trying; Check says why.
 func Open(ctx context.Context, path string) (*ledger.Ledger, error) { return open(ctx, path, 1) }
 
