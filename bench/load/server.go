@@ -90,11 +90,11 @@ func (s *server) megabytes(field string) (n int) {
 // cpu is the processor time used so far, which other work on the machine hardly moves.
 func (s *server) cpu() time.Duration {
 	_, rest, _ := strings.Cut(s.proc("stat"), ") ")
-	var user, system time.Duration
+	var user, system int64 // in ticks of 10 ms
 	if fields := strings.Fields(rest); len(fields) > 12 {
 		_, _ = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
 	}
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 func (s *server) proc(name string) string {

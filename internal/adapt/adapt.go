@@ -10,6 +10,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tollhouse/tollhouse"
@@ -58,11 +59,18 @@ func (r *Reading) File(mediaType, encoded string) bool {
 // A Digest names a list of strings.
 type Digest [sha256.Size]byte
 
-// DigestOf hashes parts so that no two lists share a digest.
+// DigestOf hashes parts so that no two lists share a digest. Users' pin files
+// hold its results, so they must not change.
 func DigestOf(parts ...string) Digest {
 	h := sha256.New()
-	for _, p := range parts {
-		fmt.Fprintf(h, "%d:%s", len(p), p)
+	var buf [512]byte // A part can be megabytes long, so it is copied in pieces.
+	for _, part := range parts {
+		h.Write(append(strconv.AppendInt(buf[:0], int64(len(part)), 10), ':'))
+		for part != "" {
+			n := copy(buf[:], part)
+			h.Write(buf[:n])
+			part = part[n:]
+		}
 	}
 	return Digest(h.Sum(nil))
 }

@@ -68,7 +68,7 @@ func (a *app) listTasks(cmd *cobra.Command, l *ledger.Ledger, q ledger.TaskQuery
 	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(w, "TASK\tSTATE\tPHASE\tVISITS\tBLOCKS\tCOST\tUPDATED (UTC)")
 	for _, t := range tasks {
-		_, _ = fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%s\n", text.Printable(t.ThreadID), t.State, text.Printable(cmp.Or(t.Phase, "-")),
+		_, _ = fmt.Fprintf(w, "%.120s\t%s\t%.80s\t%d\t%d\t%s\t%s\n", text.Printable(t.ThreadID), t.State, text.Printable(cmp.Or(t.Phase, "-")),
 			t.Visits, t.Blocks, formatCost(t.Cost), t.UpdatedAt.UTC().Format(time.DateTime))
 	}
 	if next != "" {

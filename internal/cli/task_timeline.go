@@ -97,7 +97,7 @@ func describeDecision(d ledger.Decision) string {
 	p.add(d.Action != "" && d.Action != "pass", "%s", d.Action)
 	p.add(d.Mode != "" && d.Mode != "block", "mode %s", d.Mode)
 	p.add(d.Unread > 0, "%d unread", d.Unread)
-	p.add(len(d.ReadBefore) > 0, "after reading %s", strings.Join(d.ReadBefore, " "))
+	p.add(len(d.ReadBefore) > 0, "after reading %s", strings.Join(d.ReadBefore, " + "))
 	p.add(d.Excerpt != "", "»%.300s«", d.Excerpt)
 	return d.Verdict + ": " + strings.Join(p, ", ")
 }

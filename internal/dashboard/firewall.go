@@ -2,11 +2,9 @@ package dashboard
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tollhouse/tollhouse"
@@ -80,7 +78,7 @@ func (d *dashboard) firewall(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	for _, tool := range slices.Sorted(maps.Keys(policy.Actions)) {
-		v.Rules = append(v.Rules, toolRules{tool, describeRule(policy.Actions[tool])})
+		v.Rules = append(v.Rules, toolRules{tool, inventory.Describe(policy.Actions[tool])})
 	}
 	return page{template: "firewall", Title: "Firewall", Section: "firewall", Body: v}, nil
 }
@@ -172,37 +170,4 @@ func health(check string, recent []ledger.Decision) badge {
 		return badge{"Unsteady", "warn"}
 	}
 	return badge{"Healthy", "good"}
-}
-
-// describeRule restates a tool's rules in the policy's own words.
-func describeRule(rule tollhouse.ActionRule) (lines []string) {
-	add := func(list *[]string, name, value string) {
-		if value != "" {
-			*list = append(*list, name+value)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(rule.Args)) {
-		var parts []string
-		arg := rule.Args[name]
-		if arg.Trusted {
-			parts = append(parts, "trusted")
-		}
-		add(&parts, "links ", arg.Links)
-		add(&parts, "allow ", strings.Join(arg.Allow, " "))
-		if arg.Min != nil {
-			parts = append(parts, fmt.Sprint("min ", *arg.Min))
-		}
-		if arg.Max != nil {
-			parts = append(parts, fmt.Sprint("max ", *arg.Max))
-		}
-		if arg.Optional {
-			parts = append(parts, "optional")
-		}
-		lines = append(lines, name+": "+cmp.Or(strings.Join(parts, ", "), "any value"))
-	}
-	add(&lines, "otherwise: ", string(rule.Otherwise))
-	add(&lines, "after_ingest: ", string(rule.AfterIngest))
-	add(&lines, "always: ", string(rule.Always))
-	add(&lines, "once: ", strings.Join(rule.Once, ", "))
-	return lines
 }

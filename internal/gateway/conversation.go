@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 const (
@@ -50,12 +51,12 @@ func (c *conversation) identify(id, thread, caller string, r *request) error {
 		if p.origin == fromModel {
 			p.digest = replyDigest(p.text())
 		} else if p.origin != fromApp {
-			p.digest = digestOf(string(p.origin), p.id, p.tool, p.text(), strings.Join(p.unread, "\n"))
+			p.digest = adapt.DigestOf(string(p.origin), p.id, p.tool, p.text(), strings.Join(p.unread, "\n"))
 		}
 	}
 	c.line = line{id: strings.Clone(id)}
 	if r.previous != "" {
-		s, ok := c.stored.get(digestOf(r.previous))
+		s, ok := c.stored.get(adapt.DigestOf(r.previous))
 		if id == "" {
 			c.line = s.line
 		}
@@ -72,14 +73,14 @@ func (c *conversation) identify(id, thread, caller string, r *request) error {
 // only if it starts with everything that the line has read, so that nothing
 // from another conversation, however alike its opening, is ever trusted in it.
 func (g *gateway) follow(caller string, r *request) line {
-	heads := []digest{digestOf(g.salt, caller, r.previous)}
+	heads := []digest{adapt.DigestOf(g.salt, caller, r.previous)}
 	underWay := r.previous != ""
 	for _, p := range r.pieces {
 		switch p.origin {
 		case fromModel, fromToolCall:
 			underWay = true
 		case fromUser, fromTool, fromOutside:
-			heads = append(heads, digestOf(string(heads[len(heads)-1][:]), string(p.digest[:])))
+			heads = append(heads, adapt.DigestOf(string(heads[len(heads)-1][:]), string(p.digest[:])))
 		}
 	}
 	l := line{"gateway-" + strings.ToLower(rand.Text()), underWay}
@@ -99,9 +100,11 @@ func (g *gateway) follow(caller string, r *request) line {
 	return l
 }
 
-func (c *conversation) key(kind, name string) digest { return digestOf(c.id, kind, name) }
+func (c *conversation) key(kind, name string) digest { return adapt.DigestOf(c.id, kind, name) }
 
-func replyDigest(text string) digest { return digestOf(string(fromModel), strings.TrimSpace(text)) }
+func replyDigest(text string) digest {
+	return adapt.DigestOf(string(fromModel), strings.TrimSpace(text))
+}
 
 // wrote notes a reply's blocks of text as the model's or our own, which need no
 // screening when they come back. Clients keep them apart or join them.

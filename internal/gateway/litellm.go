@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tollhouse/tollhouse/internal/adapt"
 	"github.com/tollhouse/tollhouse/internal/api"
 )
 
@@ -78,7 +79,7 @@ func (c *conversation) guardRequest(root object) (guardrailAnswer, error) {
 		return guardrailAnswer{}, err
 	}
 	if id := root.str("litellm_call_id"); id != "" {
-		c.lines.put(digestOf("litellm", id), c.line, len(c.id))
+		c.lines.put(adapt.DigestOf("litellm", id), c.line, len(c.id))
 	}
 	rejected, err := c.screen(r)
 	switch {
@@ -168,7 +169,7 @@ func (r *request) matchTexts(texts []gjson.Result, images int) []*piece {
 
 func (c *conversation) guardResponse(root object) (guardrailAnswer, error) {
 	callID := root.str("litellm_call_id")
-	known, ok := c.lines.get(digestOf("litellm", callID))
+	known, ok := c.lines.get(adapt.DigestOf("litellm", callID))
 	id := cmp.Or(forwardedHeader(root, conversationHeader), known.id)
 	if err := c.identifyCaller(root, id, &request{}); err != nil {
 		return guardrailAnswer{}, err

@@ -2,12 +2,12 @@ package gateway
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"math"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 // memory is what the gateway knows between requests. What it forgets is
@@ -31,22 +31,7 @@ func newMemory() *memory {
 	}
 }
 
-type digest [sha256.Size]byte
-
-func digestOf(parts ...string) (d digest) {
-	h := sha256.New()
-	var buf [512]byte
-	for _, part := range parts {
-		h.Write(binary.AppendUvarint(buf[:0], uint64(len(part))))
-		for part != "" {
-			n := copy(buf[:], part)
-			h.Write(buf[:n])
-			part = part[n:]
-		}
-	}
-	h.Sum(d[:0])
-	return d
-}
+type digest = adapt.Digest
 
 // A cache keeps its most recently used values, up to a number of bytes.
 type cache[V any] struct {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 // responses is OpenAI's Responses API.
@@ -33,7 +35,7 @@ func (responses) read(x *exchange, body string) (*request, error) {
 	if root.get("conversation").IsObject() {
 		kept = root.child("conversation").str("id")
 	}
-	known, _ := x.stored.get(digestOf(cmp.Or(previous, kept)))
+	known, _ := x.stored.get(adapt.DigestOf(cmp.Or(previous, kept)))
 	if doc.err == nil && (len(known.owed) > 0 || strings.Contains(body, "_tollhouse_")) {
 		if body = reconcile(root, known.owed); doc.err == nil {
 			doc, root = parse(body)

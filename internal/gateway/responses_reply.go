@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 // A responsesReply checks one response, whole or streamed. A stream shows each
@@ -51,7 +53,7 @@ func (responses) answer(x *exchange, text string) (string, []event) {
 	}
 	id := ownResponse + x.ref + "_" + before
 	s := newResponsesReply(x)
-	known, _ := x.stored.get(digestOf(x.request.previous))
+	known, _ := x.stored.get(adapt.DigestOf(x.request.previous))
 	s.owed = known.owed
 	s.keep(id)
 
@@ -88,7 +90,7 @@ func (s *responsesReply) checkResponse(response object) {
 
 func (s *responsesReply) keep(id string) {
 	if id != "" {
-		s.stored.put(digestOf(id), stored{s.line, s.owed}, len(s.id)+len(strings.Join(s.owed, "")))
+		s.stored.put(adapt.DigestOf(id), stored{s.line, s.owed}, len(s.id)+len(strings.Join(s.owed, "")))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 const (
@@ -237,9 +238,9 @@ func TestRoutes(t *testing.T) {
 func TestCacheKeepsToItsSize(t *testing.T) {
 	c := newCache[int](10_000)
 	for i := range 100 {
-		c.put(digestOf(fmt.Sprint(i/2)), i, 744)
+		c.put(adapt.DigestOf(fmt.Sprint(i/2)), i, 744)
 	}
-	if last, _ := c.get(digestOf("49")); last != 99 || c.entries.Len() != 10 {
+	if last, _ := c.get(adapt.DigestOf("49")); last != 99 || c.entries.Len() != 10 {
 		t.Errorf("the last is %d, of %d", last, c.entries.Len())
 	}
 }

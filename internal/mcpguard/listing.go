@@ -9,8 +9,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 // listings gives the field that holds each method's list.
@@ -108,7 +106,7 @@ func (s *Session) screenItems(ctx context.Context, method string, items []gjson.
 
 // noteTool remembers a definition, and reports whether the tool is hidden.
 func (s *Session) noteTool(ctx context.Context, name string, definition gjson.Result, blocked bool) bool {
-	digest := fmt.Sprintf("%x", adapt.DigestOf(canonical(definition)))
+	digest := pinOf(definition)
 	now := tool{digest: digest, description: strings.Clone(definition.Get("description").Str)}
 	name = strings.Clone(name)
 	// A blocked definition is not pinned, so that the server can mend it.

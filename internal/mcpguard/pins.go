@@ -1,8 +1,13 @@
 package mcpguard
 
 import (
+	"fmt"
 	"maps"
 	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tollhouse/tollhouse/internal/adapt"
 )
 
 // Pins hold each of one server's tools to the first definition that was seen.
@@ -20,6 +25,11 @@ func NewPins(digests map[string]string, store func(map[string]string) error) *Pi
 	p := &Pins{digests: map[string]string{}, store: store}
 	maps.Copy(p.digests, digests)
 	return p
+}
+
+// pinOf returns a definition's digest, as a pin file stores it.
+func pinOf(definition gjson.Result) string {
+	return fmt.Sprintf("%x", adapt.DigestOf(canonical(definition)))
 }
 
 // hold reports whether digest is the tool's first.
