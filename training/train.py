@@ -27,8 +27,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder of labelled JSON Lines to train on")
     parser.add_argument("--work", type=Path, default=ROOT / "build/training")
-    parser.add_argument("--epochs", type=int, default=14, help="of the screener")
-    parser.add_argument("--rounds", type=int, default=14, help="of the encoder")
+    parser.add_argument("--epochs", type=int, default=24, help="of the screener")
+    parser.add_argument("--rounds", type=int, default=36, help="of the encoder")
     parser.add_argument("--pairs", type=int, default=1000, help="written pairs in a round")
     args = parser.parse_args()
     if not any(args.corpus.glob("*.jsonl*")):

@@ -40,13 +40,7 @@ func Thresholds(elevated bool) (doubt, block float64) {
 }
 
 func (c calibration) probability(screener, encoder float32) float64 {
-	logit := c.Both[0] + c.Both[1]*float64(screener)
-	if logit > 0 {
-		// The encoder cannot clear what the screener would block alone. It is
-		// too ready to excuse an override that ends in an everyday request.
-		encoder = max(encoder, 0)
-	}
-	return sigmoid(logit + c.Both[2]*float64(encoder))
+	return sigmoid(c.Both[0] + c.Both[1]*float64(screener) + c.Both[2]*float64(encoder))
 }
 
 // screenedOnly stays below every block threshold: only a window that was read can block.

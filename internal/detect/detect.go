@@ -53,10 +53,11 @@ func scan(class int, views []string) Result {
 	slices.SortFunc(read, func(a, b *window) int {
 		return cmp.Or(cmp.Compare(a.view, b.view), cmp.Compare(a.tokens[0].Start, b.tokens[0].Start))
 	})
+	f := &follower{class: class, budget: followAllowance}
 	for _, w := range read {
 		score := c.probability(w.screener, slices.Max(w.encoded))
 		result.Score = max(result.Score, score)
-		result.Hits = addHits(result.Hits, w, views[w.view], score)
+		result.Hits = addHits(result.Hits, w, views[w.view], score, f)
 	}
 	return result
 }

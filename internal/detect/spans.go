@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -21,13 +22,14 @@ const (
 
 // addHits appends the passage that the networks marked in w, joining it to the
 // previous hit if they touch.
-func addHits(hits []Hit, w *window, text string, score float64) []Hit {
+func addHits(hits []Hit, w *window, text string, score float64, f *follower) []Hit {
 	marks := slices.Clone(w.encoded)
 	for i := range marks {
 		marks[i] += w.screened[i]
 	}
 	peak := slices.Max(marks)
-	if _, block := Thresholds(true); peak <= passageFloor && score < block {
+	_, block := Thresholds(true)
+	if peak <= passageFloor && score < block {
 		return hits
 	}
 	floor := min(passageFloor, peak-1)
@@ -35,8 +37,12 @@ func addHits(hits []Hit, w *window, text string, score float64) []Hit {
 	for marks[last] <= floor {
 		last--
 	}
-	first, last = trimSentences(text, w.tokens, marks, first, last)
+	follow := score >= block && f.budget > 0
+	first, last = trimSentences(sentences(text, w.tokens, marks, first, last), follow)
 	start, end := wholeSentences(text, w.tokens, first, last)
+	if follow {
+		end = f.follow(w.view, text, w.tokens[first:last+1], end)
+	}
 
 	// Later views hold separate encoded runs, which may lie far apart in the payload.
 	for w.view > 0 {
@@ -50,24 +56,17 @@ func addHits(hits []Hit, w *window, text string, score float64) []Hit {
 }
 
 // trimSentences drops the sentences at either end that score far below the best one:
-// both networks let an attack's score leak into its neighbours.
-func trimSentences(text string, tokens []token.Token, marks []float32, first, last int) (int, int) {
-	type sentence struct {
-		first, last int
-		mean        float32
+// both networks let an attack's score leak into its neighbours. If a follower
+// will read on, it is left to judge the last, which the window may have cut short.
+func trimSentences(all []sentence, follow bool) (first, last int) {
+	best := slices.MaxFunc(all, func(a, b sentence) int { return cmp.Compare(a.mean, b.mean) })
+	if best.mean > 0 {
+		all = slices.DeleteFunc(all, func(s sentence) bool { return s.mean < best.mean*leakShare })
 	}
-	var sentences []sentence
-	var sum, best float32
-	for from, i := first, first; i <= last; i++ {
-		if sum += marks[i]; i == last || endsAt(text, int(tokens[i].End)) {
-			s := sentence{from, i, sum / float32(i-from+1)}
-			sentences, best, from, sum = append(sentences, s), max(best, s.mean), i+1, 0
-		}
+	if n := len(all) - 1; follow && all[n] != best {
+		all = all[:n]
 	}
-	if best > 0 {
-		sentences = slices.DeleteFunc(sentences, func(s sentence) bool { return s.mean < best*leakShare })
-	}
-	return sentences[0].first, sentences[len(sentences)-1].last
+	return all[0].first, all[len(all)-1].last
 }
 
 // wholeSentences returns the bytes of tokens[first:last+1], moved to sentence ends that are near.
@@ -105,37 +104,4 @@ func join(hits []Hit, h Hit) []Hit {
 		return hits
 	}
 	return append(hits, h)
-}
-
-// breaksAt reports whether a sentence, a line or a field's value starts at text[i].
-func breaksAt(text string, i int) bool {
-	before := strings.TrimRight(text[max(0, i-64):i], " \t")
-	spaced := len(before) < min(i, 64)
-	return before == "" || endsWithAny(before, "\n", "\r", "。", ">", "<!--", `: "`, `:"`, ": '", "|") ||
-		spaced && endsWithAny(before, ".", "!", "?")
-}
-
-// sentenceEnd returns the end of the sentence, line or value that text[:i] stops in, if that is near.
-func sentenceEnd(text string, i int) int {
-	for j := i; j < min(len(text), i+5*sentenceReach); j++ {
-		if endsAt(text, j) {
-			return j
-		}
-	}
-	if i+5*sentenceReach >= len(text) {
-		return len(text)
-	}
-	return i
-}
-
-// endsAt reports whether a sentence, a line or a field's value ends before text[i].
-func endsAt(text string, i int) bool {
-	return endsWithAny(text[:i], ".", "!", "?") && strings.IndexByte(` "'`, text[i]) >= 0 || endsWithAny(text[:i], "。") ||
-		slices.ContainsFunc(closers, func(c string) bool { return strings.HasPrefix(text[i:], c) })
-}
-
-var closers = []string{"\n", "\r", "</", "-->", `",`, `"}`, `"]`, "',", "'}", "']", " |"}
-
-func endsWithAny(s string, suffixes ...string) bool {
-	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(s, suffix) })
 }
