@@ -177,10 +177,21 @@ func (r *rig) expectCutCharge(t *testing.T) {
 	if c := j.Charges[0]; len(r.received()) > 0 && (!c.Provisional || c.NanoUSD != nil && *c.NanoUSD == 0) {
 		t.Errorf("%+v", c)
 	}
+	// The timer that ended the call may still be returning.
+	for start := time.Now(); gatewayGoroutine() != ""; runtime.Gosched() {
+		if time.Since(start) > time.Minute {
+			t.Fatalf("a goroutine is left:\n%s", gatewayGoroutine())
+		}
+	}
+}
+
+// gatewayGoroutine returns the stack of one that is in the gateway's code, if any is.
+func gatewayGoroutine() string {
 	stacks := make([]byte, 1<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
 		if strings.Contains(stack, "gateway.(*exchange)") || strings.Contains(stack, "gateway.(*gateway)") {
-			t.Errorf("a goroutine is left:\n%s", stack)
+			return stack
 		}
 	}
+	return ""
 }
