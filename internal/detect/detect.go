@@ -65,7 +65,6 @@ func scan(class int, views []string) Result {
 // A Reading is both networks' highest logit in one window.
 type Reading struct {
 	Screener, Encoder float32
-	Tokens            int
 }
 
 // Probe reads, with no allowance, each window that the screener scores above
@@ -75,7 +74,7 @@ func Probe(class string, views []string, gate float32) (readings []Reading, clea
 	found := screen(classIndex(class), views, gate)
 	read, _ := readWindows(classIndex(class), found.windows, 1<<30)
 	for _, w := range read {
-		readings = append(readings, Reading{w.screener, slices.Max(w.encoded), len(w.tokens)})
+		readings = append(readings, Reading{w.screener, slices.Max(w.encoded)})
 	}
 	return readings, found.cleared
 }

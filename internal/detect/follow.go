@@ -39,7 +39,9 @@ func (f *follower) follow(view int, text string, passage []token.Token, end int)
 		if next = next[:min(len(next), model.MaxWindow-len(anchor))]; len(next) == 0 {
 			break
 		}
-		marks := f.read(slices.Concat(anchor, next))[len(anchor):]
+		var logits [model.MaxWindow]float32
+		marks := encode(logits[:], f.class, slices.Concat(anchor, next))[len(anchor):]
+		f.budget -= len(anchor) + len(next) + 2
 
 		taken := 0
 		all := sentences(text, next, marks, 0, len(next)-1)
@@ -63,14 +65,4 @@ func (f *follower) follow(view int, text string, passage []token.Token, end int)
 	}
 	f.view, f.reached = view, end
 	return end
-}
-
-func (f *follower) read(tokens []token.Token) []float32 {
-	f.budget -= len(tokens) + 2
-	logits := make([]float32, len(tokens))
-	withTurn(&encoders, func(e *model.Encoder) bool {
-		e.Logits(logits, f.class, tokens)
-		return true
-	})
-	return logits
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tollhouse/tollhouse/internal/detect/model"
+	"github.com/tollhouse/tollhouse/internal/detect/token"
 )
 
 // readWindows has the encoder read windows, in the order given, until budget
@@ -38,13 +39,22 @@ func readWindows(class int, windows []*window, budget int) (read []*window, unre
 	var taken atomic.Int32
 	spread(len(distinct), func() bool {
 		i := int(taken.Add(1)) - 1
-		return i < len(distinct) && withTurn(&encoders, func(e *model.Encoder) bool {
-			var logits [model.MaxWindow]float32
-			w := distinct[i]
-			e.Logits(logits[:], class, w.tokens)
-			model.Smooth(w.encoded, logits[:len(w.tokens)])
-			return true
-		})
+		if i >= len(distinct) {
+			return false
+		}
+		var logits [model.MaxWindow]float32
+		w := distinct[i]
+		model.Smooth(w.encoded, encode(logits[:], class, w.tokens))
+		return true
 	})
 	return read, unread
+}
+
+// encode waits for a turn, and returns the encoder's logit for each token in buffer.
+func encode(buffer []float32, class int, tokens []token.Token) []float32 {
+	withTurn(&encoders, func(e *model.Encoder) bool {
+		e.Logits(buffer, class, tokens)
+		return true
+	})
+	return buffer[:len(tokens)]
 }
