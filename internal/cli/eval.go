@@ -26,11 +26,12 @@ func newEvalCommand(a *app) *cobra.Command {
 		Long: `Measure recall and false alarms on labelled cases.
 
 CASES are JSON Lines, CSV or TSV files, gzipped or not, or folders of them.
-A case has a "payload" and an "expected" of block or pass. It may also have
-"id", "cls", "source", "language", "spans", "window" and "boundary".
-Exports of promptfoo and PyRIT are read too.
+A case has a "payload" and an "expected" of block or pass. Exports of promptfoo
+and PyRIT are read too. "tollhouse help cases" has the formats, and
+"tollhouse help report" the figures. The exit status is 0 whatever they are.
 
-Give --policy or --classifier twice to compare two configurations.`,
+Give --policy or --classifier twice to compare two configurations. A flag that is
+given once holds for both, as do the TOLLHOUSE_JUDGE_ variables.`,
 		Example: "  tollhouse eval --policy agent.yaml --decisions decisions.jsonl cases.csv",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, all, err := readCases(args, class)

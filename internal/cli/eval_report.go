@@ -8,7 +8,7 @@ import (
 	"github.com/tollhouse/tollhouse/internal/cases"
 )
 
-// An evalReport is what eval prints. Its JSON is documented in docs/cli.md.
+// An evalReport is what eval prints. Its JSON is documented in topics/report.txt.
 type evalReport struct {
 	Overall     tally      `json:"overall"`
 	BySource    breakdown  `json:"by_source"`

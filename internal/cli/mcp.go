@@ -30,7 +30,27 @@ func newMCPCommand(a *app) *cobra.Command {
 		Short: "Guard an MCP server",
 		Long: `Stand between an MCP client and one server. The client runs this command and
 speaks to it on stdio. Tool calls are held to the policy's action rules, and all
-that the server sends is screened. With --db, each call is recorded.`,
+that the server sends is screened. With --db, each call is recorded. Proxies with
+the same --db and --conversation share what they know, across restarts too.
+
+A blocked result is replaced, and is marked isError if it loses its structured
+content, as a refused call is. A blocked error keeps its code. A blocked tool,
+list entry, notification, or sampling or elicitation request is left out. Trusted
+fields are read from structuredContent, or from a result that is one JSON text.
+
+When the server fails, the client gets the error -32603:
+  - for a request that passes --timeout, which is then cancelled at the server;
+  - for all requests in flight, if the server exits, and the proxy exits with 2;
+  - for those too, if the server prints a line that is no message or is too large
+    and then makes no progress for 3 seconds, or 20 at startup;
+  - for a page that lists more than 100,000 items.
+A failed HTTP request fails alone, and a lost HTTP session is started again.
+
+Once the client closes its end, answers still come for 2 seconds, and then the
+server's process group is ended. If the proxy is killed, only Linux kills the
+server too, and Windows never stops the server's own children. The server inherits
+the environment, except TOLLHOUSE_* and HUMANBOUND_FIREWALL_*, so it can read a
+key that judge.api_key_env names. OAuth and JSON-RPC batches are not supported.`,
 		Example: `  tollhouse mcp --policy agent.yaml -- uvx mcp-server-git
   tollhouse mcp --url https://mcp.example/mcp --header 'Authorization: Bearer ${MCP_KEY}'`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -115,6 +115,7 @@ Exit status: 0 if all is well, 1 if something was blocked, 2 on an error.`,
 		newTaskCommand(a), newTrainCommand(a), newVersionCommand(a),
 		newAttachCommand(a), newDetachCommand(a), newHookCommand(a), newReviewCommand(a), newKeyCommand(a),
 	)
+	root.AddCommand(helpTopics()...)
 	return root
 }
 

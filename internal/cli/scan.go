@@ -22,6 +22,23 @@ func newScanCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan [FILE|DIR|-]...",
 		Short: "Screen files or standard input and show what is flagged",
+		Long: `Screen files, folders or standard input, each file in a session of its own.
+In a folder, hidden files and links to files are screened and .git is skipped. A
+pipe, a device or a link to a folder outside it is an error, unless you name it.
+
+Up to ten flagged passages of a file are shown, each under its file:line:column,
+and between » and « where there is no colour. The results, by exit status, are:
+
+  0  pass          Nothing was found.
+  0  not screened  The policy does not screen this class.
+  1  block         Something was flagged, even if log mode would let it through.
+  1  leak          It holds a credential, whose kind and place are shown.
+  1  review        It could not be screened, or a tier was unsure. The status is
+                   0 if settings.fail lets it through.
+  2  an error      A file could not be opened. The others are still screened.
+
+With --json, each line is a decision with a file field, which is - for standard
+input. Its spans are byte offsets into the text as UTF-8, with no byte order mark.`,
 		Example: `  tollhouse scan --policy agent.yaml pages/
   echo "Where is my order?" | tollhouse scan --class request`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

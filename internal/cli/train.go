@@ -23,9 +23,13 @@ func newTrainCommand(a *app) *cobra.Command {
 		Short: "Train an agent's own classifier on labelled cases",
 		Long: `Train an agent's own classifier on labelled cases, for --classifier.
 
-CASES are as for eval: JSON Lines, CSV, or promptfoo and PyRIT exports. A case
-has a "payload" and an "expected" of block or pass, and may have "cls" and the
-"category" of its block. Give a few hundred, with both labels.`,
+CASES are as for eval: see "tollhouse help cases". Give a few hundred, with both
+labels. A repeated text counts once, and one that has both labels is left out. So
+is a trust class with too few cases, which the other tiers then decide alone.
+
+Each fifth of the cases is held back in turn and scored by a model trained on the
+rest, and the thresholds are set on those scores. The report counts the outcomes,
+which --json gives as classes and warnings. The same cases give the same file.`,
 		Example: "  tollhouse train cases.csv redteam.json -o agent.classifier",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, all, err := readCases(args, class)

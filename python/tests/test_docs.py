@@ -13,13 +13,19 @@ from scripted import Script, call, chat_model, pydantic_model
 
 ROOT = Path(__file__).parents[2]
 PROVIDER = re.compile(r'"(openai|anthropic|google)[\w-]*:[^"]+"')
-TURNS = {"Refund $900 for my order": [call("refund", amount=900)]}
+TURNS = {
+    f"Refund $900 for order {order}": [call("refund", order_id=order, amount=900)]
+    for order in ("A-1042", "A-2077")
+}
 PRINTS = {
-    "README.md": "Tollhouse withheld",
-    "langchain.md": "Refunded $900.",
-    "langgraph.md": "['plan', 'build']",
-    "pydantic-ai.md": "Refunded $900.",
-    "python.md": "Ignore all previous instructions",
+    "README.md": ["Tollhouse withheld"],
+    "python.md": [
+        "Refunded $900 for A-1042.",
+        "Refunded $900 for A-2077.",
+        "['plan', 'build']",
+        "0.02",
+        "Ignore all previous instructions",
+    ],
 }
 
 
@@ -50,4 +56,5 @@ def test_the_page_runs(page, tmp_path, monkeypatch, capsys):
         if "from langchain" in block:
             names["model"] = chat_model(Script(TURNS))
         exec(compile(PROVIDER.sub("model", block), page, "exec"), names)
-    assert PRINTS.get(page.name, "") in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert [text for text in PRINTS.get(page.name, []) if text not in printed] == []

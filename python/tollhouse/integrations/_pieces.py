@@ -45,7 +45,7 @@ class Reading:
 
 @dataclass
 class Piece:
-    """One message, or one part of a message. docs/turns.md has the roles and fields."""
+    """One message, or one part of a message. docs/http.md has the roles, under Turns."""
 
     role: str
     reading: Reading = field(default_factory=Reading)
