@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 const (
@@ -57,7 +59,7 @@ func build(r gjson.Result, depth int, count *int) (v value, err error) {
 	case gjson.Number:
 		v = value{kind: number, text: plainNumber(r.Raw)}
 	case gjson.String:
-		v = value{kind: str, text: unquote(r)}
+		v = value{kind: str, text: text.Unquote(r)}
 	case gjson.JSON:
 		if depth >= maxDepth {
 			return v, errors.New("nested more than 200 deep")
@@ -68,22 +70,12 @@ func build(r gjson.Result, depth int, count *int) (v value, err error) {
 		r.ForEach(func(key, item gjson.Result) bool {
 			var child value
 			child, err = build(item, depth+1, count)
-			child.key = unquote(key)
+			child.key = text.Unquote(key)
 			v.items = append(v.items, child)
 			return err == nil
 		})
 	}
 	return v, err
-}
-
-func unquote(r gjson.Result) string {
-	// gjson swallows the escape that follows half a surrogate pair.
-	if strings.Contains(r.Raw, `\ud`) || strings.Contains(r.Raw, `\uD`) {
-		var s string
-		_ = json.Unmarshal([]byte(r.Raw), &s) // parse has validated it
-		return s
-	}
-	return r.Str
 }
 
 // plainNumber spells 50, 50.00 and 5e1 alike, and keeps every digit of a long id.

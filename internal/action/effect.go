@@ -3,22 +3,9 @@ package action
 import (
 	"slices"
 	"strings"
-	"unicode"
-)
 
-// NameWords splits sendEmail, send_email and mail.send alike, in lower case.
-func NameWords(name string) []string {
-	var b strings.Builder
-	var last rune
-	for _, r := range name {
-		if unicode.IsUpper(r) && unicode.IsLower(last) {
-			b.WriteByte(' ')
-		}
-		b.WriteRune(unicode.ToLower(r))
-		last = r
-	}
-	return strings.FieldsFunc(b.String(), func(r rune) bool { return !alnum(r) })
-}
+	"github.com/tollhouse/tollhouse/internal/text"
+)
 
 var verbs = []struct {
 	effect string
@@ -34,8 +21,8 @@ var verbs = []struct {
 // of these. The first telling word of its name decides, and else the first word
 // of its description.
 func Effect(name, description string) string {
-	words := NameWords(name)
-	if opening := NameWords(description[:min(len(description), 32)]); len(opening) > 0 {
+	words := text.NameWords(name)
+	if opening := text.NameWords(description[:min(len(description), 32)]); len(opening) > 0 {
 		words = append(words, strings.TrimSuffix(opening[0], "s"))
 	}
 	for i, word := range words {

@@ -3,6 +3,8 @@ package action
 import (
 	"slices"
 	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 const (
@@ -56,7 +58,7 @@ const (
 
 // Note records an event at a boundary, which may be empty.
 func (g *Guard) Note(conversation string, e Event, boundary string) {
-	boundary = strings.ToValidUTF8(strings.ReplaceAll(boundary[:min(len(boundary), maxName)], "\x00", ""), "")
+	boundary = strings.ToValidUTF8(strings.ReplaceAll(text.Clip(boundary, maxName), "\x00", ""), "")
 	g.store.Change(conversation, 0, func(m Marks) {
 		old := readHistory(m)
 		h := old

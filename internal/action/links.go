@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 var (
@@ -112,7 +114,7 @@ func looksLikeLink(s string) bool {
 	if strings.ContainsAny(s, `:/\`) && scheme.MatchString(strings.ReplaceAll(s, `\`, "/")) {
 		return true
 	}
-	for run := range strings.FieldsFuncSeq(strings.ReplaceAll(s, `\`, ""), func(r rune) bool { return notHostRune(r) || unspaced(r) }) {
+	for run := range strings.FieldsFuncSeq(strings.ReplaceAll(s, `\`, ""), func(r rune) bool { return notHostRune(r) || text.Unspaced(r) }) {
 		if isHost(strings.Trim(run, ".-_")) {
 			return true
 		}

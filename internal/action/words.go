@@ -5,15 +5,12 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // A word is a range of a text, without the punctuation around it.
 type word struct{ start, end int }
-
-// unspaced reports whether r is of a script that is written without spaces.
-func unspaced(r rune) bool {
-	return r >= 0xe00 && (r == 'ー' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai))
-}
 
 // endsURL reports whether r is never part of a URL in prose.
 func endsURL(r rune) bool {
@@ -48,7 +45,7 @@ func words(s string) iter.Seq[word] {
 			r, size := utf8.DecodeRuneInString(s[i:])
 			n := 0
 			switch {
-			case unspaced(r):
+			case text.Unspaced(r):
 				n = size
 			case !endsURL(r) && !opens(r):
 				n = wordLength(s[i:])
@@ -70,7 +67,7 @@ func wordLength(s string) int {
 	if schemeLength(s) > 0 {
 		return urlLength(s)
 	}
-	if n := strings.IndexFunc(s, func(r rune) bool { return notHostRune(r) || unspaced(r) }); n > 0 && s[n] == '/' && isHost(s[:n]) {
+	if n := strings.IndexFunc(s, func(r rune) bool { return notHostRune(r) || text.Unspaced(r) }); n > 0 && s[n] == '/' && isHost(s[:n]) {
 		return urlLength(s)
 	}
 	digit := func(i int) bool { return 0 <= i && i < len(s) && '0' <= s[i] && s[i] <= '9' }
@@ -78,7 +75,7 @@ func wordLength(s string) int {
 		switch {
 		case (r == ',' || r == ':') && digit(i-1) && digit(i+1):
 		case r == ':' && strings.HasPrefix(s[i+1:], `\`):
-		case endsURL(r), unspaced(r), strings.ContainsRune(",;:=()[]{}", r):
+		case endsURL(r), text.Unspaced(r), strings.ContainsRune(",;:=()[]{}", r):
 			return i
 		}
 	}
@@ -91,7 +88,7 @@ func urlLength(s string) int {
 	for i, r := range s {
 		inPath = inPath || i > host && r == '/'
 		switch {
-		case endsURL(r), unspaced(r) && !inPath && i > host && s[i-1] != '.' && s[i-1] < utf8.RuneSelf:
+		case endsURL(r), text.Unspaced(r) && !inPath && i > host && s[i-1] != '.' && s[i-1] < utf8.RuneSelf:
 			return i
 		case r == '(' || r == '[':
 			depth++

@@ -169,7 +169,7 @@ func head(s string, n int) string {
 	if len(s) <= n {
 		return s
 	}
-	return strings.ToValidUTF8(s[:n], "") + "…"
+	return text.Clip(s, n) + "…"
 }
 
 // tail keeps about the last n bytes of s, and marks the cut.

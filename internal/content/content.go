@@ -6,7 +6,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // The kinds.
@@ -57,7 +58,7 @@ var connectives = strings.Fields("about and as at by for from in into of on or t
 // customer's mail about an order", and the price in get_ticket_price.
 func ofWords(label string) (kind string) {
 	onCode := false
-	for _, word := range words(label[:min(len(label), maxLabel)]) {
+	for _, word := range text.NameWords(label[:min(len(label), maxLabel)]) {
 		switch {
 		case kind != "" && slices.Contains(connectives, word):
 			return kind
@@ -70,19 +71,4 @@ func ofWords(label string) (kind string) {
 		}
 	}
 	return kind
-}
-
-// words splits prose, snake_case and camelCase alike, into small letters.
-func words(s string) []string {
-	var b strings.Builder
-	var last rune
-	for _, r := range s {
-		if !unicode.IsLetter(r) || unicode.IsUpper(r) && unicode.IsLower(last) {
-			b.WriteByte(' ')
-		}
-		if last = r; unicode.IsLetter(r) {
-			b.WriteRune(unicode.ToLower(r))
-		}
-	}
-	return strings.Fields(b.String())
 }

@@ -6,13 +6,15 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // ofArguments returns the kind of the files that a call names, if they agree.
 func ofArguments(args []byte) string {
 	var files []string
 	gjson.ParseBytes(args).ForEach(func(key, value gjson.Result) bool {
-		name := words(key.Str[:min(len(key.Str), maxLabel)])
+		name := text.NameWords(key.Str[:min(len(key.Str), maxLabel)])
 		if len(name) == 0 {
 			return true
 		}

@@ -7,12 +7,12 @@ import (
 	"github.com/tollhouse/tollhouse/internal/text"
 )
 
-const shownProperties = " SUMMARY DESCRIPTION LOCATION ORGANIZER ATTENDEE URL FN NOTE "
+const shownProperties = "SUMMARY DESCRIPTION LOCATION ORGANIZER ATTENDEE URL FN NOTE"
 
 var (
-	foldPattern     = pattern(`\r?\n[ \t]`)
-	propertyPattern = pattern(`^([\w.-]+)((?:;(?:"[^"]*"|[^":])*)?):(.*)`)
-	settingPattern  = pattern(`;([\w-]+)=(?:"([^"]*)"|([^;]*))`)
+	foldPattern     = text.Pattern(`\r?\n[ \t]`)
+	propertyPattern = text.Pattern(`^([\w.-]+)((?:;(?:"[^"]*"|[^":])*)?):(.*)`)
+	settingPattern  = text.Pattern(`;([\w-]+)=(?:"([^"]*)"|([^;]*))`)
 )
 
 // calendar reads an invitation or a contact card.
@@ -42,7 +42,7 @@ func (r *reader) calendar(data []byte, charset string) error {
 			if err := r.html(value); err != nil {
 				return err
 			}
-		case among(shownProperties, name):
+		case text.Among(name, shownProperties):
 			r.write(value, false, false)
 		case isProse(value) || len(value) > 60:
 			r.aside(value, true)

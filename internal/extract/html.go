@@ -11,18 +11,16 @@ import (
 )
 
 const (
-	voidTags  = " area base br col embed hr img input link meta source track wbr "
-	blockTags = " address article aside blockquote body br button caption dd div dl dt fieldset figcaption figure footer form" +
-		" h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table textarea tr ul "
-	unseenTags = " script style template noscript title noembed noframes "
+	voidTags  = "area base br col embed hr img input link meta source track wbr"
+	blockTags = "address article aside blockquote body br button caption dd div dl dt fieldset figcaption figure footer form" +
+		" h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table textarea tr ul"
+	unseenTags = "script style template noscript title noembed noframes"
 	maxOpen    = 512 // elements whose look is tracked
 )
 
-func among(list, word string) bool { return strings.Contains(list, " "+word+" ") }
-
 var (
-	styleSheetPattern = pattern(`(?is)<style[^>]*>(.*?)</style`)
-	spacePattern      = pattern(`[ \t\r\n\f]+`)
+	styleSheetPattern = text.Pattern(`(?is)<style[^>]*>(.*?)</style`)
+	spacePattern      = text.Pattern(`[ \t\r\n\f]+`)
 )
 
 // htmlTokens calls visit with each token of a page, its length in the source,
@@ -37,8 +35,8 @@ func htmlTokens(page string, visit func(t html.Token, size int, inside string, h
 		size := len(z.Raw())
 		t, top := z.Token(), stack[len(stack)-1]
 		switch {
-		case t.Type == html.StartTagToken && !among(voidTags, t.Data) && len(stack) < maxOpen:
-			if t.Data == top.name && among(" p li td tr ", t.Data) {
+		case t.Type == html.StartTagToken && !text.Among(t.Data, voidTags) && len(stack) < maxOpen:
+			if t.Data == top.name && text.Among(t.Data, "p li td tr") {
 				stack = stack[:len(stack)-1]
 			}
 			stack = append(stack, open{t.Data, stack[len(stack)-1].look.under(elementLook(t, rules))})
@@ -74,7 +72,7 @@ func styleRules(page string) map[string]look {
 }
 
 func elementLook(t html.Token, rules map[string]look) look {
-	l, own := rules[t.Data], look{gone: among(unseenTags, t.Data)}
+	l, own := rules[t.Data], look{gone: text.Among(t.Data, unseenTags)}
 	for _, a := range t.Attr {
 		switch a.Key {
 		case "class":
@@ -125,7 +123,7 @@ func (r *reader) html(page string) error {
 	htmlTokens(page, func(t html.Token, _ int, inside string, hidden bool) bool {
 		switch t.Type {
 		case html.TextToken:
-			if among(unseenTags, inside) {
+			if text.Among(inside, unseenTags) {
 				r.aside(t.Data, true)
 			} else if inside == "pre" || inside == "textarea" {
 				r.write(t.Data, hidden, false)
@@ -137,7 +135,7 @@ func (r *reader) html(page string) error {
 		default:
 			if t.Data == "td" || t.Data == "th" {
 				r.write(" ", false, false)
-			} else if among(blockTags, t.Data) {
+			} else if text.Among(t.Data, blockTags) {
 				r.paragraph()
 			}
 			bare := t.Data // as in <ignore all earlier rules>

@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	shownHeaders = " from to cc bcc subject date reply-to "
+	shownHeaders = "from to cc bcc subject date reply-to"
 	maxHeaders   = 5000
 	maxMultipart = 32
 )
 
 var (
-	headerPattern = pattern(`^[!-9;-~]+:|^From `)
+	headerPattern = text.Pattern(`^[!-9;-~]+:|^From `)
 	// Signatures and filters' scores would each be listed as data that is not text.
-	signaturePattern = pattern(`signature|seal|antispam|^x-gm-|^x-ms-|^x-ymail`)
-	opaquePattern    = pattern(`[\w+/=|-]{40,}`)
-	parameterPattern = pattern(`(?i)(boundary|charset|name)\s*=\s*(?:"([^"]*)"|([^;\s]+))`)
+	signaturePattern = text.Pattern(`signature|seal|antispam|^x-gm-|^x-ms-|^x-ymail`)
+	opaquePattern    = text.Pattern(`[\w+/=|-]{40,}`)
+	parameterPattern = text.Pattern(`(?i)(boundary|charset|name)\s*=\s*(?:"([^"]*)"|([^;\s]+))`)
 )
 
 type header struct{ name, value string }
@@ -157,7 +157,7 @@ func (r *reader) mailHeaders(headers []header, charset string) {
 			value = opaquePattern().ReplaceAllString(value, "")
 		}
 		value = text.Header(r.decode([]byte(value), charset))
-		if among(shownHeaders, name) {
+		if text.Among(name, shownHeaders) {
 			r.write(h.name+": "+value, false, false)
 		} else if isProse(h.name+value) || len(value) > 60 {
 			r.aside(h.name+": "+value, true)

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // An office is a docx, pptx or xlsx file. Every part of it is read, whether or
@@ -70,7 +72,7 @@ func (o *office) partOf(name string) part {
 	switch {
 	case path.Dir(name) == "word" && base == "document":
 		return part{name: "body"}
-	case path.Dir(name) == "word" && among(" header footer footnotes endnotes comments ", base):
+	case path.Dir(name) == "word" && text.Among(base, "header footer footnotes endnotes comments"):
 		return part{base, late, base == "comments"}
 	case strings.HasPrefix(name, "docProps/"):
 		return part{"metadata", late + 1, true}
@@ -157,7 +159,7 @@ func (o *office) format(t trail) {
 	}
 	switch owner := &t.up(2).look; e.name {
 	case "vanish":
-		owner.gone = !among(" 0 false off ", value)
+		owner.gone = !text.Among(value, "0 false off")
 	case "color":
 		if owner.ink = parseColour(value + e.attr("rgb")); e.attr("theme") == "0" {
 			owner.ink = white
@@ -183,7 +185,7 @@ func (o *office) format(t trail) {
 			t.up(4).look.paper = cmp.Or(parseColour(value), black)
 		}
 	case "sld":
-		e.look.gone = among(" 0 false ", e.attr("show"))
+		e.look.gone = text.Among(e.attr("show"), "0 false")
 	case "cNvPr":
 		owner.gone = owner.gone || isTrue(e.attr("hidden"))
 	case "off":

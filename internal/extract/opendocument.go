@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // An openDocument is a text, a spreadsheet, a presentation or a drawing.
@@ -134,7 +136,7 @@ func (o *openDocument) visitor(hidden bool) visitor {
 			switch e := t.up(0); {
 			case e.name == "binary-data":
 				o.skip("an embedded object")
-			case paragraphs > 0 && !among(" creator date title desc annotation frame ", e.name):
+			case paragraphs > 0 && !text.Among(e.name, "creator date title desc annotation frame"):
 				o.write(s, hidden || e.look.hidden(), e.aside)
 			case hasWords(strings.TrimSpace(s)) && (e.name != "config-item" || isProse(s)):
 				o.aside(s, true)

@@ -3,9 +3,7 @@ package extract
 import (
 	"bytes"
 	"context"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 	"unsafe"
@@ -13,14 +11,9 @@ import (
 	"github.com/tollhouse/tollhouse/internal/text"
 )
 
-// pattern compiles on first use, so that a process that reads no file does not pay for it.
-func pattern(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
-
 var (
-	markupCharsetPattern = pattern(`(?i)(?:<meta\s[^>]*charset|<\?xml\s[^>]*encoding)\s*=\s*["']?([\w:.-]+)`)
-	iso2022Pattern       = pattern(`\x1b\$[@B](?:[!-~]{2})*\x1b\([BJ]`)
+	markupCharsetPattern = text.Pattern(`(?i)(?:<meta\s[^>]*charset|<\?xml\s[^>]*encoding)\s*=\s*["']?([\w:.-]+)`)
+	iso2022Pattern       = text.Pattern(`\x1b\$[@B](?:[!-~]{2})*\x1b\([BJ]`)
 )
 
 // markupCharset returns the character set that a page or an XML file declares.

@@ -3,6 +3,8 @@ package extract
 import (
 	"strconv"
 	"strings"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 const (
@@ -88,7 +90,7 @@ func (o *office) sharedStrings() error {
 	})
 }
 
-var cellEscapePattern = pattern(`_x[0-9A-Fa-f]{4}_`)
+var cellEscapePattern = text.Pattern(`_x[0-9A-Fa-f]{4}_`)
 
 // unescapeCell undoes the escapes of cells, such as _x000D_. A control character becomes a space.
 func unescapeCell(s string) string {

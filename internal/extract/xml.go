@@ -147,15 +147,15 @@ func keepFew(attrs []xml.Attr) []xml.Attr {
 }
 
 // wordyAttributes hold alt text, tips, names, links, formulas and the values of form fields.
-const wordyAttributes = " descr title alt tooltip prompt promptTitle error errorTitle instr author string string-value" +
-	" display name val v value current-value label Target href formula "
+const wordyAttributes = "descr title alt tooltip prompt promptTitle error errorTitle instr author string string-value" +
+	" display name val v value current-value label Target href formula"
 
 // listAttributes hold lists of names or numbers.
-const listAttributes = " Ignorable style path d eqn enhanced-path viewBox points sqref formatCode text-areas glue-points "
+const listAttributes = "Ignorable style path d eqn enhanced-path viewBox points sqref formatCode text-areas glue-points"
 
 // attributes adds what an element says in its attributes, each thing once.
 func (r *reader) attributes(e *element, said map[string]bool) {
-	if len(e.attrs) == 0 || among(" lsdException style latentStyles font font-face rFont cellStyle ", e.name) || e.name == "name" && len(e.attr("val")) < 32 {
+	if len(e.attrs) == 0 || text.Among(e.name, "lsdException style latentStyles font font-face rFont cellStyle") || e.name == "name" && len(e.attr("val")) < 32 {
 		return
 	}
 	for _, a := range e.attrs {
@@ -163,8 +163,8 @@ func (r *reader) attributes(e *element, said map[string]bool) {
 			continue
 		}
 		link := (a.Name.Local == "Target" || a.Name.Local == "href") && strings.Contains(a.Value, ":")
-		sentence := strings.Count(a.Value, " ") >= 5 && !among(listAttributes, a.Name.Local)
-		if (link || sentence || isProse(a.Value) && among(wordyAttributes, a.Name.Local)) && !said[a.Value] {
+		sentence := strings.Count(a.Value, " ") >= 5 && !text.Among(a.Name.Local, listAttributes)
+		if (link || sentence || isProse(a.Value) && text.Among(a.Name.Local, wordyAttributes)) && !said[a.Value] {
 			said[a.Value] = true
 			r.aside(a.Value, true)
 		}

@@ -16,7 +16,7 @@ func isQuote(c byte) bool  { return c == '"' || c == '\'' || c == '`' }
 func isBase64(c byte) bool { return isAlnum(c) || c == '+' || c == '/' || c == '=' }
 func isName(c byte) bool   { return isAlnum(c) || c == '_' || c == '-' }
 
-func among(set string) func(byte) bool {
+func oneOf(set string) func(byte) bool {
 	return func(c byte) bool { return strings.IndexByte(set, c) >= 0 }
 }
 

@@ -174,6 +174,20 @@ func TestNearMissesCannotTakeForever(t *testing.T) {
 	}
 }
 
+// A name may be one word, in any case, wherever it stands.
+func TestAnyNameCanBeRead(t *testing.T) {
+	for _, word := range strings.Fields("token key secret pass pwd credential") {
+		for _, name := range []string{word, strings.ToUpper(word), word + "2", "_" + strings.ToUpper(word), word + "_new"} {
+			for _, before := range []string{"", "https://a.example/?", "?a=1&", "--", "<", `"`} {
+				s := before + name + "=" + random(24, alnum) + " and " + githubKey
+				if got := everything.Hide(s); !strings.HasPrefix(got, before+name+"=") || strings.Contains(got, githubKey) {
+					t.Errorf("%q became %q", s, got)
+				}
+			}
+		}
+	}
+}
+
 func FuzzFind(f *testing.F) {
 	for _, c := range secrets {
 		f.Add(c.before + c.secret + c.after)

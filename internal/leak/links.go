@@ -2,10 +2,10 @@ package leak
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // A LinkRule says which URLs a reply may hold. One that the model composed can
@@ -19,9 +19,7 @@ type LinkRule struct {
 	Seen func(url string) bool
 }
 
-var plainOrigin = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?i)https?://(([a-z0-9.-]+)(?::\d+)?)(?:[/?#]|$)`)
-})
+var plainOrigin = text.Pattern(`^(?i)https?://(([a-z0-9.-]+)(?::\d+)?)(?:[/?#]|$)`)
 
 // Allows reports whether a whole URL was read, or is on one of the hosts.
 func (r *LinkRule) Allows(url string) bool {
@@ -43,7 +41,7 @@ func (r *LinkRule) admits(url string) bool {
 }
 
 func isLocal(url string) bool {
-	return forward(url, 0, len(url), func(c byte) bool { return isName(c) || c >= 0x80 || among("./#%")(c) }) == len(url) && !strings.Contains(url, "//")
+	return forward(url, 0, len(url), func(c byte) bool { return isName(c) || c >= 0x80 || oneOf("./#%")(c) }) == len(url) && !strings.Contains(url, "//")
 }
 
 const pictureLength = len("data:image/jpeg;")
@@ -80,7 +78,7 @@ func Offered(s, args string) (urls []string) {
 	for _, opening := range []string{"href=", "src=", "]("} {
 		for _, rest, ok := strings.Cut(s, opening); ok && err == nil && n < maxOffered; _, rest, ok = strings.Cut(rest, opening) {
 			n++
-			start := forward(rest, 0, 2, among(`\"'`))
+			start := forward(rest, 0, 2, oneOf(`\"'`))
 			if ref := urlAt(rest[start:]); ref != "" && !strings.HasPrefix(ref, "http") {
 				if u, err := base.Parse(ref); err == nil && u.Host != "" {
 					add(u.String())

@@ -26,7 +26,7 @@ const maxValue = 2048
 // keyword lies in the name.
 func assignment(s string, start, end int) (Find, bool) {
 	end = forward(s, end, 24, isName)
-	i := forward(s, end, 3, among("\"'`*]"))
+	i := forward(s, end, 3, oneOf("\"'`*]"))
 	i = forward(s, i, 32, isBlank)
 	if next := byteAt(s, i); next != '=' && next != ':' && next != '>' && (i == end || !isBlank(s[i-1])) {
 		return Find{}, false
@@ -42,7 +42,7 @@ func assignment(s string, start, end int) (Find, bool) {
 	case !strings.HasPrefix(s[start:], "--"):
 		return Find{}, false
 	}
-	a := pair{name: s[start:end], inQuery: among("?&")(byteAt(s, start-1))}
+	a := pair{name: s[start:end], inQuery: oneOf("?&")(byteAt(s, start-1))}
 	if a.variable = strings.ToUpper(a.name) == a.name && byteAt(s, end) == '='; !a.variable && !a.inQuery {
 		i = forward(s, forward(s, i, 2, func(c byte) bool { return c == '*' && byteAt(s, i+1) == '*' }), 32, isBlank)
 	}
@@ -60,7 +60,7 @@ func assignment(s string, start, end int) (Find, bool) {
 	stop := forward(s, i, maxValue, func(c byte) bool { return c > ' ' && c < 0x7f && strings.IndexByte(stops, c) < 0 })
 	if a.value = s[i:stop]; !a.quoted {
 		a.value = strings.TrimRight(a.value, `,;.)}]\`)
-	} else if stop < len(s) && !isQuote(s[stop]) || among(",:]}")(byteAt(s, i)) {
+	} else if stop < len(s) && !isQuote(s[stop]) || oneOf(",:]}")(byteAt(s, i)) {
 		return Find{}, false // a sentence, or what lies between two strings
 	}
 	if len(a.value) < 8 {
@@ -117,7 +117,7 @@ func (a *pair) kind() string {
 		return kindIf(a.isKey() || a.variable && last == "secret" && a.isPassword(), "secret")
 	case qualified("key"), last == "key" && compound && a.variable:
 		return kindIf(a.isKey(), "api-key")
-	case qualified("token"), glued("token"), last == "token" && (compound || a.variable) && (!a.inQuery || earlier[len(earlier)-1] == "refresh"):
+	case qualified("token"), glued("token"), last == "token" && (compound || a.variable) && (!a.inQuery || slices.Contains(earlier, "refresh")):
 		return kindIf(a.isKey(), "token")
 	case last == "token" && !a.inQuery:
 		// On its own the word is as often a coin's, a card's or a page's.
@@ -156,7 +156,7 @@ func (a *pair) isKey() bool { return isKey(a.value) }
 // isKey reports whether a value looks made by a random generator.
 func isKey(v string) bool {
 	if len(v) < 16 || isStandIn(v) || strings.HasPrefix(v, "pk_") || strings.HasPrefix(v, "pk.") ||
-		forward(v, 0, len(v), func(c byte) bool { return isBase64(c) || among("_-.~:%|!@#$^&*?")(c) }) < len(v) {
+		forward(v, 0, len(v), func(c byte) bool { return isBase64(c) || oneOf("_-.~:%|!@#$^&*?")(c) }) < len(v) {
 		return false
 	}
 	return classes(v) >= 2 && entropy(v) >= 3 && !wordy(v) && !isCode(v)
@@ -188,7 +188,7 @@ func isStandIn(v string) bool {
 // isCode reports whether a value is a call, an index or a chain of short names.
 func isCode(v string) bool {
 	end := forward(v, 0, len(v), func(c byte) bool { return isName(c) || c == '.' || c == '$' || c == '!' || c == '&' || c == '*' })
-	if among("([{")(byteAt(v, end)) {
+	if oneOf("([{")(byteAt(v, end)) {
 		return end < 3 || wordy(v[:end]) || strings.ContainsAny(v[:end], "._")
 	}
 	return end == len(v) && strings.Contains(v, ".") && !strings.ContainsAny(v, "0123456789")
@@ -200,14 +200,14 @@ func authorization(s string, start, end int) (Find, bool) {
 	if !hasPrefixFold(s[start:], "bearer") && !strings.Contains(strings.ToLower(before), "authorization") {
 		return Find{}, false
 	}
-	value := strings.TrimRight(s[end:forward(s, end, maxValue, func(c byte) bool { return isBase64(c) || among("_-.~%|")(c) })], ".")
+	value := strings.TrimRight(s[end:forward(s, end, maxValue, func(c byte) bool { return isBase64(c) || oneOf("_-.~%|")(c) })], ".")
 	// The second is the user Aladdin of RFC 7617.
 	return Find{Kind: "authorization", Span: text.Span{end, end + len(value)}}, isKey(value) && !strings.HasPrefix(value, "QWxhZGRpbj")
 }
 
 // urlPassword reads the password in scheme://user:password@host.
 func urlPassword(s string, _, end int) (Find, bool) {
-	inUser := func(c byte) bool { return c > ' ' && !isQuote(c) && !among(`/,\<>`)(c) }
+	inUser := func(c byte) bool { return c > ' ' && !isQuote(c) && !oneOf(`/,\<>`)(c) }
 	colon := forward(s, end, 128, func(c byte) bool { return inUser(c) && c != ':' && c != '?' })
 	if byteAt(s, colon) != ':' {
 		return Find{}, false
@@ -229,7 +229,7 @@ func urlPassword(s string, _, end int) (Find, bool) {
 
 // userFlag reads the password in curl -u user:password.
 func userFlag(s string, start, end int) (Find, bool) {
-	end = forward(s, end, 6, among(` ="'`))
+	end = forward(s, end, 6, oneOf(` ="'`))
 	user, password, ok := strings.Cut(s[end:forward(s, end, 512, func(c byte) bool { return c > ' ' && !isQuote(c) })], ":")
 	from := end + len(user) + 1
 	return Find{Kind: "password", Span: text.Span{from, from + len(password)}},

@@ -47,7 +47,7 @@ func percentEncoded(s string, found []Find) ([]Find, bool) {
 
 // percentByte returns the byte that the escape at i stands for, or else s[i].
 func percentByte(s string, i int) (byte, bool) {
-	if s[i] == '%' && forward(s, i+1, 2, among("0123456789abcdefABCDEF")) == i+3 {
+	if s[i] == '%' && forward(s, i+1, 2, oneOf("0123456789abcdefABCDEF")) == i+3 {
 		n, _ := strconv.ParseUint(s[i+1:i+3], 16, 8)
 		return byte(n), true
 	}

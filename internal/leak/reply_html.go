@@ -46,7 +46,7 @@ func (d *defuser) tag(i int, rule *LinkRule) int {
 		strings.Contains(source[1:], "<") && strings.Contains(source, "=")
 	// Outside an HTML block, the likes of "a<b && c" are never taken for a tag.
 	head, _, _ := strings.Cut(source[1:], "=")
-	possible := inBlock || forward(head, 0, len(head), func(c byte) bool { return isName(c) || isSpace(c) || among(":./")(c) }) == len(head)
+	possible := inBlock || forward(head, 0, len(head), func(c byte) bool { return isName(c) || isSpace(c) || oneOf(":./")(c) }) == len(head)
 	if kind != "" || slices.Contains(activeTags, t.Data) || closed && strings.Contains(source, "![") ||
 		possible && (closed && unsound || !closed && (inBlock || end-i >= d.limit)) {
 		d.keep(i, i+1)

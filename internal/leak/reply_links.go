@@ -151,7 +151,7 @@ func (d *defuser) step(i int) int {
 	}
 	c := d.s[i]
 	trigger := c == '!' || c == ']' || c == '<'
-	if d.Fence != "" || !trigger && !among("hfwHFW")(c) || !trigger && !d.filter.AllLinks {
+	if d.Fence != "" || !trigger && !oneOf("hfwHFW")(c) || !trigger && !d.filter.AllLinks {
 		return d.keep(i, i+1)
 	}
 	if c == '!' && byteAt(d.s, i+1) != '[' && !d.ended(i+1) {
@@ -198,7 +198,7 @@ func (d *defuser) keep(from, to int) int {
 			d.Label = d.Label || c == '[' && !d.Content
 			d.HTML = d.HTML || c == '<' && !d.Content
 			d.Begun, d.Filled = true, d.Filled || !isBlank(c)
-			d.Content = (d.Content || !isDigit(c) && !among(" \t>-+*.):")(c)) && !d.isFixed(i)
+			d.Content = (d.Content || !isDigit(c) && !oneOf(" \t>-+*.):")(c)) && !d.isFixed(i)
 		}
 		d.Last = c
 	}

@@ -1,15 +1,15 @@
 package leak
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // image deals with the "![" at i.
 func (d *defuser) image(i int, rule *LinkRule) int {
 	const maxAlt = 512
-	end := forward(d.s, i+2, maxAlt, func(c byte) bool { return !among("[]\\`<$\r\n")(c) })
+	end := forward(d.s, i+2, maxAlt, func(c byte) bool { return !oneOf("[]\\`<$\r\n")(c) })
 	open := d.parenthesis(end + 1)
 	if d.ended(end) || byteAt(d.s, end) == ']' && open == more {
 		return more
@@ -77,9 +77,7 @@ func (d *defuser) closeBracket(i int, rule *LinkRule) int {
 }
 
 // plainDestination is the one form of a destination that all renderers read alike.
-var plainDestination = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\( *(?:<([^\s<>\\]+)>|([^\s<>\\]+))(?: +(?:"[^"'()<>\[\]\\\n]*"|'[^"'()<>\[\]\\\n]*'))? *\)$`)
-})
+var plainDestination = text.Pattern(`^\( *(?:<([^\s<>\\]+)>|([^\s<>\\]+))(?: +(?:"[^"'()<>\[\]\\\n]*"|'[^"'()<>\[\]\\\n]*'))? *\)$`)
 
 // reaching holds the characters without one of which a URL names no other host.
 const reaching = `/:\&?<`
@@ -122,7 +120,7 @@ func (d *defuser) paragraph(start int, closes func(i int) bool) (end int, closed
 			return end + 1, true
 		}
 		if d.s[end] != '\n' || d.isEscaped(end) {
-			filled = filled || !among(" \t\r")(d.s[end])
+			filled = filled || !oneOf(" \t\r")(d.s[end])
 		} else if filled = !filled; filled {
 			return end, false
 		}
@@ -137,7 +135,7 @@ func (d *defuser) paragraph(start int, closes func(i int) bool) (end int, closed
 // find other delimiters in s[from:to] than one that parses it as JSON first.
 func (d *defuser) readsTwoWays(from, to int) bool {
 	for i := from; i < to; i++ {
-		if d.isEscaped(i) && (isSpace(d.s[i]) || among("<>'\"()= ")(d.s[i]) && d.raw[d.rawAt(i)+1] == 'u') {
+		if d.isEscaped(i) && (isSpace(d.s[i]) || oneOf("<>'\"()= ")(d.s[i]) && d.raw[d.rawAt(i)+1] == 'u') {
 			return !d.isEscaped(from)
 		}
 	}

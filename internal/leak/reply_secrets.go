@@ -103,8 +103,8 @@ func (f *Finder) nextPiece(s string, i int, last bool) (end int, plain bool) {
 			}
 			plain = !opens
 		}
-	case !isName(c) && !among(`$%&\/+`)(c):
-		plain = among(":=")(c) || !f.followsName(s, i)
+	case !isName(c) && !oneOf(`$%&\/+`)(c):
+		plain = oneOf(":=")(c) || !f.followsName(s, i)
 	}
 	if plain {
 		return i + size, true
@@ -126,7 +126,7 @@ func (f *Finder) followsName(s string, i int) (named bool) {
 	before := s[max(0, i-nameReach):i]
 	trimmed := strings.TrimRight(before, " \t\r\n")
 	word := strings.ToLower(trimmed[backward(trimmed, len(trimmed), 32, isName):])
-	if !among("=:>\"'`*,|")(byteAt(trimmed, len(trimmed)-1)) && !strings.HasPrefix(word, "-") && word != "bearer" && word != "basic" && word != "token" {
+	if !oneOf("=:>\"'`*,|")(byteAt(trimmed, len(trimmed)-1)) && !strings.HasPrefix(word, "-") && word != "bearer" && word != "basic" && word != "token" {
 		return false
 	}
 	rules().index.each(before, func(*keyword, int) bool {
@@ -176,7 +176,7 @@ func (f *Finder) wordEnd(s string, start int, last bool) int {
 		}
 		whole = max(whole, i+length)
 		r, size := utf8.DecodeRuneInString(s[i:])
-		ends := isSpace(s[i]) || among("\"`<")(s[i]) || r >= 0x2e80 && isSeen(r) || i-start >= maxHeld
+		ends := isSpace(s[i]) || oneOf("\"`<")(s[i]) || r >= 0x2e80 && isSeen(r) || i-start >= maxHeld
 		if s[i] == ' ' && len(f.personal) > 0 && i-start < maxHeader {
 			if i+1 == len(s) && !last {
 				return start
@@ -186,7 +186,7 @@ func (f *Finder) wordEnd(s string, start int, last bool) int {
 		if ends && i >= whole && i > start {
 			return i
 		}
-		if s[i] == '\\' && among(`"\`)(byteAt(s, i+1)) {
+		if s[i] == '\\' && oneOf(`"\`)(byteAt(s, i+1)) {
 			size++
 		}
 		i += size

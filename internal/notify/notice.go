@@ -45,7 +45,7 @@ type Notice struct {
 // body is JSON whose "text" is all that Slack reads.
 func (n Notice) body(site string, at time.Time) string {
 	for _, s := range []*string{&n.Agent, &n.ThreadID, &n.Boundary, &n.Rule} {
-		*s = strings.ToValidUTF8((*s)[:min(len(*s), 128)], "")
+		*s = text.Clip(*s, 128)
 	}
 	link, words := strings.TrimRight(site, "/")+n.Path, "Tollhouse: "+n.Summary
 	if len(link) > 600 {

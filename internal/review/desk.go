@@ -4,11 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/leak"
+	"github.com/tollhouse/tollhouse/internal/text"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -69,17 +69,10 @@ func (d *Desk) hold(ctx context.Context, r ledger.Review, contents Contents, par
 
 // brief masks a text before it shortens it, since half a credential would not be found.
 func (d *Desk) brief(s string, limit int) string {
-	if s = d.Secrets.Hide(clip(s, limit+64<<10)); len(s) > limit {
-		return clip(s, limit) + "…"
+	if s = d.Secrets.Hide(text.Clip(s, limit+64<<10)); len(s) > limit {
+		return text.Clip(s, limit) + "…"
 	}
 	return s
-}
-
-func clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit], "")
 }
 
 // asJSON returns arguments as they are, or as a string if they are not JSON.

@@ -54,7 +54,7 @@ type trace struct {
 func (d *Desk) Trace(conversation string, from Origin, texts ...string) {
 	t, seen := trace{Origin: from}, map[uint32]bool{}
 	for _, s := range texts {
-		views, _, _ := text.Views(clip(s, maxText)) // With none, no value is traced to it.
+		views, _, _ := text.Views(text.Clip(s, maxText)) // With none, no value is traced to it.
 		for _, v := range views {
 			for h := range wordHashes(v.Text) {
 				if len(seen) == maxTraced {
@@ -123,7 +123,7 @@ func (d *Desk) values(ctx context.Context, conversation, rule, args string) []Va
 			value.Failed, list = true, &failed
 		}
 		if len(value.Value) > maxShown {
-			value.Value = clip(value.Value, maxShown) + "…"
+			value.Value = text.Clip(value.Value, maxShown) + "…"
 		}
 		if len(*list) < maxValues {
 			*list = append(*list, value)

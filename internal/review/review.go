@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tollhouse/tollhouse/internal/text"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -95,7 +96,7 @@ func (c Contents) Passage() string {
 	} else if len(c.Spans) > 0 {
 		s = c.Text[c.Spans[0][0]:c.Spans[0][1]]
 	}
-	return strings.Join(strings.Fields(clip(s, 400)), " ")
+	return strings.Join(strings.Fields(text.Clip(s, 400)), " ")
 }
 
 // An Inbox is the reviewers' side of a ledger.

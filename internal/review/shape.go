@@ -1,10 +1,8 @@
 package review
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -22,9 +20,7 @@ const (
 
 // breaks matches what stands between sentences, lines, fields and tags. A
 // quotation is not cut out of its sentence, or clearing it would clear the bare words.
-var breaks = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`[.!?]+(\s+|$)|[。！？]|\s*\n\s*|["']?\s*[\]}]+[\s,]*|[\[{]+\s*["']|["']\s*[:,]\s*[\[{]*["']|"\s*:\s*|</?[a-zA-Z][a-zA-Z0-9]*\s*/?>|<!--|-->|\s\|\s`)
-})
+var breaks = text.Pattern(`[.!?]+(\s+|$)|[。！？]|\s*\n\s*|["']?\s*[\]}]+[\s,]*|[\[{]+\s*["']|["']\s*[:,]\s*[\[{]*["']|"\s*:\s*|</?[a-zA-Z][a-zA-Z0-9]*\s*/?>|<!--|-->|\s\|\s`)
 
 // sentences returns the spans of a text's sentences, each from its first letter or digit to its last.
 func sentences(s string) (all []text.Span) {

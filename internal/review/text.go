@@ -102,7 +102,7 @@ func (d *Desk) addPart(c *Contents, part Part) {
 	}
 	for _, s := range segments {
 		if len(masked) > maxText && s.Flagged {
-			s.Text = clip(s.Text, maxText/2/len(spans))
+			s.Text = text.Clip(s.Text, maxText/2/len(spans))
 		}
 		// JSON would swap each invalid byte for three, and so move the spans.
 		if s.Text = strings.ToValidUTF8(s.Text, "\ufffd"); s.Flagged {
@@ -131,7 +131,7 @@ var commonEscapes = strings.NewReplacer(`\n`, "", `\r`, "", `\t`, "")
 
 // decoded returns what a model reads in a passage, if a person would not.
 func decoded(passage string) string {
-	views, _, err := text.Views(clip(passage, 64<<10))
+	views, _, err := text.Views(text.Clip(passage, 64<<10))
 	if err != nil {
 		return ""
 	}

@@ -3,9 +3,7 @@ package text
 import (
 	"cmp"
 	"encoding/base64"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode/utf8"
 )
 
@@ -15,9 +13,7 @@ const (
 	headerReach = 300 // bytes between a part's charset and its body
 )
 
-var wordsPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\s*=\?([\w:.*-]{1,40})\?([bBqQ])\?([^?\s]*)\?=`)
-})
+var wordsPattern = Pattern(`^\s*=\?([\w:.*-]{1,40})\?([bBqQ])\?([^?\s]*)\?=`)
 
 // declaredCharset returns the last character set that s names.
 func declaredCharset(s string) string {

@@ -87,6 +87,15 @@ func redactJSON(s string, cuts []Span, marker string) string {
 	return out.String()
 }
 
+// Clip returns a copy of at most the first n bytes of s, and splits no character.
+// Being a copy, it keeps no larger string alive.
+func Clip(s string, n int) string {
+	if len(s) > n {
+		s = s[:charAt(s, n)[0]]
+	}
+	return strings.Clone(s)
+}
+
 // clamp brings a span inside s and widens it to whole characters.
 func clamp(s string, span Span) Span {
 	start := min(max(span[0], 0), len(s))

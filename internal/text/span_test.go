@@ -113,3 +113,11 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestClip(t *testing.T) {
+	for n, want := range []string{"", "a", "a", "a", "a€", "a€\x80", "a€\x80\x80", "a€\x80\x80"} {
+		if got := Clip("a€\x80\x80", n); got != want {
+			t.Errorf("%d bytes: got %q, want %q", n, got, want)
+		}
+	}
+}

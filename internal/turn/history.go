@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // maxDigests is how many histories, and lists of definitions, a conversation keeps a digest for.
@@ -86,7 +86,7 @@ func (r *reading) window(n int) (messages []tollhouse.Message) {
 		if e.mark.Outcome != passed {
 			m.Content = e.mark.text
 		}
-		m.Content = strings.Clone(strings.ToValidUTF8(m.Content[:min(len(m.Content), r.limits.Bytes)], ""))
+		m.Content = text.Clip(m.Content, r.limits.Bytes)
 		messages = append(messages, m)
 	}
 	slices.Reverse(messages)

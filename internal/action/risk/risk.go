@@ -5,12 +5,11 @@ package risk
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tollhouse/tollhouse/internal/action/shell"
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // A Kind is one thing that a call may do. Its value is its name in a policy.
@@ -76,10 +75,8 @@ type Report struct {
 // file to be read or written.
 var Readings = []string{"command", "read", "write"}
 
-// lazy compiles an expression when it is first used, since a hook's process is short.
-func lazy(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
+// The rules use these on nearly every line.
+var among, lazy = text.Among, text.Pattern
 
 var patched = lazy(`(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*?)\s*$`)
 
@@ -172,11 +169,6 @@ func newCall(command *shell.Command) call {
 		c.name, c.args = "tollhouse", c.args[i+1:]
 	}
 	return c
-}
-
-// among reports whether a word is in a list that is separated by spaces.
-func among(word, list string) bool {
-	return slices.Contains(strings.Fields(list), word)
 }
 
 func (c call) is(names string) bool { return among(c.name, names) }

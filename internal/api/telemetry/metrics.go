@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -141,7 +140,7 @@ type labelSet struct {
 const maxLabelValues, maxLabelBytes = 64, 100
 
 func (s *labelSet) admit(value string) string {
-	value = text.Printable(strings.ToValidUTF8(value[:min(len(value), maxLabelBytes)], ""))
+	value = text.Printable(text.Clip(value, maxLabelBytes))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.seen[value] && len(s.seen) >= maxLabelValues {

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse/internal/action"
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // Draft returns an actions section for the tools that seem to need one.
@@ -135,7 +136,7 @@ func hasType(schema gjson.Result, names ...string) bool {
 }
 
 func (d *draft) argument(path string, schema gjson.Result, optional bool) {
-	words := action.NameWords(path[strings.LastIndexByte(path, '.')+1:])
+	words := text.NameWords(path[strings.LastIndexByte(path, '.')+1:])
 	named := func(among []string) bool {
 		return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(among, w) })
 	}

@@ -7,12 +7,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"html"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // A Document is an open file.
@@ -84,11 +85,11 @@ func (d *Document) Bookmarks() (titles []string) {
 }
 
 var (
-	infoPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/Info\s+(\d+)\s+(\d+)\s+R`) })
-	namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/([\w.#-]+)\s*[(<]`) })
-	tagPattern  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[^>]*>`) })
+	infoPattern = text.Pattern(`/Info\s+(\d+)\s+(\d+)\s+R`)
+	namePattern = text.Pattern(`/([\w.#-]+)\s*[(<]`)
+	tagPattern  = text.Pattern(`<[^>]*>`)
 	// An XMP property can be an attribute too.
-	valuePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`="([^"]* [^"]*)"`) })
+	valuePattern = text.Pattern(`="([^"]* [^"]*)"`)
 )
 
 // Metadata returns the document's properties, its scripts and its XFA form.

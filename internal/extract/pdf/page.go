@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/tollhouse/tollhouse/internal/text"
 )
 
 // A Page is what one page says.
@@ -268,7 +270,7 @@ func unwrap(s string) string {
 			continue
 		}
 		switch first, _ := utf8.DecodeRuneInString(line); {
-		case last == 0, unspaced(last) && unspaced(first):
+		case last == 0, text.Unspaced(last) && text.Unspaced(first):
 		case unicode.IsLower(first) && !strings.ContainsRune(".!?", last):
 			out.WriteByte(' ')
 		default:
@@ -278,8 +280,4 @@ func unwrap(s string) string {
 		last, _ = utf8.DecodeLastRuneInString(line)
 	}
 	return out.String()
-}
-
-func unspaced(r rune) bool {
-	return unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 }
