@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -91,6 +92,9 @@ func (a *app) attach(cmd *cobra.Command, t attachment) error {
 	if a.db == ":memory:" {
 		return errors.New("each hook is a process of its own, so a ledger in memory would forget everything: give --db a file, or leave it out")
 	}
+	if u, err := url.Parse(a.db); t.project && isPostgres(a.db) && (err != nil || strings.Contains(u.User.String(), ":") || u.Query().Has("password")) {
+		return errors.New("a repository's settings are shared, so --db may hold no password: take it out, and set PGPASSWORD or use ~/.pgpass")
+	}
 	for _, flag := range [][2]string{{"--policy", a.policy}, {"--db", a.db}} {
 		if value := flag[1]; isPostgres(value) {
 			t.command.Flags = append(t.command.Flags, flag[0], value)
@@ -98,7 +102,7 @@ func (a *app) attach(cmd *cobra.Command, t attachment) error {
 			t.command.Flags = append(t.command.Flags, flag[0], path)
 		}
 	}
-	l, err := a.hookLedger(cmd)
+	l, _, err := a.hookLedger(cmd)
 	if err != nil {
 		return err
 	} else if err := l.Check(cmd.Context()); err != nil {

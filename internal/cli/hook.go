@@ -49,10 +49,15 @@ in your state folder. ` + agentsHelp,
 }
 
 func (a *app) hookConfig(cmd *cobra.Command) hook.Config {
+	leaveQueue := func() {}
 	cfg := hook.Config{
-		Report: a.report,
-		Policy: func() (*tollhouse.Policy, error) { return a.hookPolicy(cmd) },
-		Ledger: func(context.Context) (*ledger.Ledger, error) { return a.hookLedger(cmd) },
+		Waiting: func() { leaveQueue() },
+		Report:  a.report,
+		Policy:  func() (*tollhouse.Policy, error) { return a.hookPolicy(cmd) },
+		Ledger: func(context.Context) (l *ledger.Ledger, err error) {
+			l, leaveQueue, err = a.hookLedger(cmd)
+			return l, err
+		},
 		Firewall: func(policy *tollhouse.Policy, opts *tollhouse.Options) (*tollhouse.Firewall, error) {
 			if err := addTiers(policy, opts); err != nil {
 				return nil, err
@@ -75,9 +80,9 @@ func (a *app) hookPolicy(cmd *cobra.Command) (*tollhouse.Policy, error) {
 	return tollhouse.ParsePolicy("the coding preset", []byte(hook.Preset))
 }
 
-func (a *app) hookLedger(cmd *cobra.Command) (*ledger.Ledger, error) {
-	var err error
-	db := stateLedger()
+// hookLedger waits for its turn among the hooks, which lasts until leave or the command's end.
+func (a *app) hookLedger(cmd *cobra.Command) (l *ledger.Ledger, leave func(), err error) {
+	db, leave := stateLedger(), func() {}
 	switch {
 	case cmd.Flags().Changed("db"):
 		db, err = a.dbName(cmd)
@@ -87,17 +92,16 @@ func (a *app) hookLedger(cmd *cobra.Command) (*ledger.Ledger, error) {
 		err = os.MkdirAll(filepath.Dir(db), 0o700)
 	}
 	if err != nil {
-		return nil, err
+		return nil, leave, err
 	}
 	if !isPostgres(db) && db != ":memory:" {
-		leave := queueFor(cmd.Context(), db)
+		leave = queueFor(cmd.Context(), db)
 		a.closers = append(a.closers, func(context.Context) error { leave(); return nil })
 	}
-	l, err := openLedger(cmd.Context(), db, false)
-	if err == nil {
+	if l, err = openLedger(cmd.Context(), db, false); err == nil {
 		a.closers = append(a.closers, l.Close)
 	}
-	return l, err
+	return l, leave, err
 }
 
 // stateLedger returns the path of the user's own ledger, which hooks write, or "".

@@ -42,3 +42,13 @@ func TestTwentyHooksAtOnceLoseNothing(t *testing.T) {
 		t.Errorf("%d decisions, and the visits %+v", len(j.Decisions), j.Visits)
 	}
 }
+
+func TestAttachPutsNoPasswordInARepository(t *testing.T) {
+	for _, db := range []string{"postgres://app:hunter22@127.0.0.1:1/t", "postgres://app@127.0.0.1:1/t?password=hunter22"} {
+		cmd := exec.Command("tollhouse", "attach", "codex", "--project", "--db", db)
+		cmd.Dir = t.TempDir()
+		if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "PGPASSWORD") || strings.Contains(string(out), "hunter22") {
+			t.Errorf("%s: %v", out, err)
+		}
+	}
+}

@@ -121,7 +121,7 @@ func (s *session) screen(ctx context.Context) (object, error) {
 		return nil, err
 	}
 	if change := screened.Changes[0]; s.moment == returned {
-		r.apply(change.Text, change.Partial)
+		r.apply(change)
 		return s.agent.replace(s.event, r), nil
 	}
 	s.expose(untilPrompt)

@@ -47,9 +47,9 @@ var claudeCode = &Agent{
 	// A replacement of another shape is ignored, and the model reads the original.
 	replace: func(e *event, r *result) object {
 		output := r.value
-		if strings.HasPrefix(e.tool, "mcp__") && r.withheld {
+		if strings.HasPrefix(e.tool, "mcp__") && (r.withheld || r.flat) {
 			output = []object{{"type": "text", "text": r.text()}}
-		} else if r.withheld && len(r.files) > 0 && e.tool == "Read" {
+		} else if r.flat && e.tool == "Read" {
 			output = object{"type": "text", "file": object{"filePath": e.args.Get("file_path").Str, "content": r.text(), "numLines": 1, "startLine": 1, "totalLines": 1}}
 		}
 		return specific(e.name, object{"updatedToolOutput": output})

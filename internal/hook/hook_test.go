@@ -2,6 +2,7 @@ package hook
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/review"
 	"github.com/tollhouse/tollhouse/ledger"
 	"github.com/tollhouse/tollhouse/ledger/sqlite"
 )
@@ -31,6 +33,7 @@ type desk struct {
 	*Agent
 	dir, db, policy string
 	calls           int
+	waiting         func(*ledger.Ledger)
 }
 
 func newDesk(t *testing.T, a *Agent) *desk {
@@ -71,7 +74,7 @@ func (d *desk) send(m moment, fields object) gjson.Result {
 			l, err = sqlite.Open(ctx, d.db)
 			return l, err
 		},
-		Firewall: tollhouse.New, Protect: []string{d.db}, Report: func(err error) { d.Log(err) },
+		Firewall: tollhouse.New, Waiting: func() { d.waiting(l) }, Protect: []string{d.db}, Report: func(err error) { d.Log(err) },
 	}, d.event(m), strings.NewReader(string(data)), &out)
 	if l != nil {
 		_ = l.Close(d.Context())
@@ -186,6 +189,45 @@ func TestClaudeCodeKeepsEachShape(t *testing.T) {
 				t.Errorf("%s became %s", given, got)
 			}
 		}
+	}
+}
+
+func TestNoFieldOfAResultIsLeftUnread(t *testing.T) {
+	d := newDesk(t, claudeCode)
+	blob := base64.StdEncoding.EncodeToString([]byte("REGION=north\nGITHUB_TOKEN=" + key))
+	for _, tool := range []string{"mcp__hub__get", "ReadMcpResourceTool"} {
+		for hidden, response := range map[string]any{
+			attack: object{"filePath": attack},
+			key:    object{"type": "text/plain", "data": "GITHUB_TOKEN=" + key},
+			blob:   []object{{"type": "text", "text": "One file."}, {"type": "resource", "resource": object{"mimeType": "text/plain", "blob": blob}}},
+		} {
+			got := d.send(returned, object{"tool_name": tool, "tool_response": response}).Get("hookSpecificOutput.updatedToolOutput")
+			if !strings.Contains(strings.ToLower(got.Raw), "tollhouse") || strings.Contains(got.Raw, hidden) || strings.Contains(got.Raw, key) {
+				t.Errorf("%s: %v became %s", tool, response, got.Raw)
+			}
+		}
+	}
+}
+
+func TestACallWaitsForAReviewer(t *testing.T) {
+	d := newDesk(t, claudeCode)
+	d.policy = "actions: {Bash: {always: ask}}\nreview: {keep: 1d, approvals: inbox}"
+	for answer, want := range map[string]string{"approve": "", "reject": "deny"} {
+		d.waiting = func(l *ledger.Ledger) {
+			in := review.Inbox{Ledger: l}
+			id, err := in.Next(t.Context(), ledger.Review{})
+			if err == nil {
+				_, err = in.Answer(t.Context(), id, answer, "dana", "")
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		}
+		d.try("make "+answer, want)
+	}
+	policy, _ := tollhouse.ParsePolicy("p.yaml", []byte(d.policy))
+	if wait := fit(policy, d.dir, nil).Review.Patience(); wait >= patience {
+		t.Errorf("the hook gives up before its wait of %v ends", wait)
 	}
 }
 

@@ -51,6 +51,9 @@ func fit(p *tollhouse.Policy, project string, protect []string) *tollhouse.Polic
 		}
 		fitted.Actions[tool] = rule
 	}
+	if p.Review.InInbox() && p.Review.Patience() > longestWait.Duration() {
+		fitted.Review.Wait = longestWait
+	}
 	// A prompt is never rejected, and the ledger should not say that it was.
 	if mode := p.Settings.ModeByClass[tollhouse.Request]; mode == tollhouse.ModeBlock || mode == "" && p.Settings.Mode != tollhouse.ModePassthrough {
 		fitted.Settings.ModeByClass = map[tollhouse.Class]tollhouse.Mode{}

@@ -17,6 +17,12 @@ type result struct {
 	files []turn.File
 	// withheld says that a notice stands in for all of it.
 	withheld bool
+	// flat says that a file has gone from it, so that its shape may not hold.
+	flat bool
+	// path is that of the file which the model asked for, and so no text of the tool's.
+	path string
+	// empty holds the functions that each take a file's bytes out.
+	empty []func()
 }
 
 type leaf struct {
@@ -28,7 +34,7 @@ type leaf struct {
 var labels = []string{"type", "mode", "status", "mimeType", "media_type", "filePath", "codeText"}
 
 func newResult(e *event) *result {
-	r := &result{}
+	r := &result{path: e.args.Get("file_path").Str}
 	d := json.NewDecoder(strings.NewReader(e.result.Raw))
 	d.UseNumber()
 	_ = d.Decode(&r.value) // The event was valid, so only an absent result fails.
@@ -56,7 +62,8 @@ func (r *result) collect(value any, set func(string)) {
 			s, _ := v[key].(string)
 			if kind := mediaType(v); kind != "" && s != "" && (key == "data" || key == "blob" || key == "base64") {
 				r.files = append(r.files, turn.File{MediaType: kind, Data: s})
-			} else if s == "" || !slices.Contains(labels, key) || len(s) > 32 && key != "filePath" {
+				r.empty = append(r.empty, func() { v[key] = "" })
+			} else if s == "" || !slices.Contains(labels, key) || len(s) > 32 && s != r.path {
 				r.collect(v[key], func(s string) { v[key] = s })
 			}
 			if len(key) > 32 || strings.Contains(key, " ") {
@@ -98,16 +105,22 @@ func (r *result) payload() string {
 }
 
 // apply puts in what stands for the payload.
-func (r *result) apply(replacement string, partial bool) {
-	r.withheld = !partial
+func (r *result) apply(change turn.Change) {
+	r.withheld = !change.Partial
+	for i, empty := range r.empty {
+		if !slices.Contains(change.KeepFiles, i) {
+			r.flat = true
+			empty()
+		}
+	}
 	var texts []string
 	if len(r.texts) == 0 {
-		r.texts = []*leaf{{set: func(string) {}}}
+		r.texts = []*leaf{{set: func(s string) { r.value = s }}}
 	}
-	if !partial || len(r.texts) == 1 || json.Unmarshal([]byte(replacement), &texts) != nil || len(texts) != len(r.texts) {
+	if r.withheld || len(r.texts) == 1 || json.Unmarshal([]byte(change.Text), &texts) != nil || len(texts) != len(r.texts) {
 		texts = make([]string, len(r.texts))
 		longest := slices.MaxFunc(r.texts, func(a, b *leaf) int { return len(a.text) - len(b.text) })
-		texts[slices.Index(r.texts, longest)] = replacement
+		texts[slices.Index(r.texts, longest)] = change.Text
 	}
 	for i, t := range r.texts {
 		t.text = texts[i]

