@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/tollhouse/tollhouse/internal/action/shell"
 )
 
 // decoded returns v as encoding/json would, where the last of a repeated key wins.
@@ -119,6 +121,49 @@ func FuzzWords(f *testing.F) {
 		const stranger = "eve@evil.net"
 		if !strings.Contains(lower(text), stranger) && !strings.Contains(text, `\`) && told(text, Arg{Trusted: true})(stranger) {
 			t.Fatalf("%s is trusted", stranger)
+		}
+	})
+}
+
+// FuzzShell holds that nothing put before or after a command that is not allowed gets it past the rule.
+func FuzzShell(f *testing.F) {
+	f.Add("ls -l", "ls")
+	f.Add("x=$(", ")")
+	f.Add("for f in a; do", "done")
+	rule := Shell{Allow: []shell.Prefix{{"ls"}}}
+	f.Fuzz(func(t *testing.T, before, after string) {
+		// Each of these could make text of the line that follows.
+		if line := before + "\nrm a\n" + after; rule.check(line) == "" && !strings.ContainsAny(before, "'\"\\<{[(|") {
+			t.Fatalf("%q passed", line)
+		}
+	})
+}
+
+// FuzzDenial holds that an entry denies its own text.
+func FuzzDenial(f *testing.F) {
+	f.Add("**/.env*", "a/../.env.local")
+	f.Add("*.evil.example", "see HTTPS://a.evil.example./x%zz")
+	f.Fuzz(func(t *testing.T, entry, v string) {
+		if len(entry) > MaxPattern {
+			return
+		}
+		denials := []denial{compileDenial(entry)}
+		denied(denials, "/project", v)
+		plain := utf8.ValidString(entry) && entry == strings.TrimSpace(entry) && !strings.HasPrefix(entry, "~/") && !strings.HasPrefix(entry, "./")
+		if plain && !denied(denials, "/project", entry) {
+			t.Fatalf("%q does not deny itself", entry)
+		}
+	})
+}
+
+// FuzzRepr holds that a result which is JSON is never read as Python's, and that Python's gives a tree or an error.
+func FuzzRepr(f *testing.F) {
+	f.Add(`{'to': 'a\x40b.example', 'n': Decimal('1.5'), 'ids': (1,), 'ok': True, 'e': 1e3}`)
+	f.Add(`{"a": [1]}`)
+	f.Fuzz(func(t *testing.T, s string) {
+		got, err := parseResult(s)
+		if want, invalid := parse(s); invalid == nil && (err != nil || !reflect.DeepEqual(got, want)) {
+			t.Fatalf("read as %v (%v)", got, err)
 		}
 	})
 }

@@ -203,3 +203,17 @@ func FuzzFind(f *testing.F) {
 		}
 	})
 }
+
+// FuzzPage holds that what is read of a page stays within it.
+func FuzzPage(f *testing.F) {
+	f.Add(`<html><script>k="`+googleKey+`"</script><a href="../a?b=1&amp;c">https:\/\/a.example/(b).`, `{"url": "https://b.example/c/d"}`)
+	f.Fuzz(func(t *testing.T, page, args string) {
+		found, _ := everything.FindIn(page)
+		if kept := Unpublished(page, found); len(kept) > len(found) {
+			t.Fatalf("%v became %v", found, kept)
+		}
+		if slices.Contains(Offered(page, args), "") {
+			t.Fatal("an empty URL is offered")
+		}
+	})
+}
