@@ -105,10 +105,7 @@ func (f *Firewall) hideFromTiers(q *Question) {
 	}
 	found, _ := all.FindIn(q.Payload) // searchLeaks has reported any error.
 	if q.Class == Request {
-		// The model reads a request unmasked, so a mask must have no room for a sentence.
-		found = slices.DeleteFunc(found, func(n leak.Find) bool {
-			return n.Span[1]-n.Span[0] > 256 || strings.Contains(q.Payload[n.Span[0]:n.Span[1]], " ") && !n.Personal
-		})
+		found = leak.AroundWords(q.Payload, found) // The model reads a request unmasked.
 	}
 	q.Payload = leak.Mask(q.Payload, found)
 	for i, t := range q.Turns {

@@ -31,7 +31,7 @@ type modelCall struct {
 	m           *middleware
 	run         *run
 	turn        *turn.Conversation
-	reply       *turn.Reply
+	reply       replyFilter
 	ctx         context.Context
 	end         func(status string)
 	messages    []*schema.Message
@@ -46,7 +46,7 @@ func (g *guardedModel) Generate(ctx context.Context, input []*schema.Message, op
 	}
 	answer, err = g.inner.Generate(c.ctx, c.messages, c.opts...)
 	if answer != nil {
-		answer = saying(answer, c.reply.Whole(0, answer.Content))
+		answer = c.reply.whole(answer)
 	}
 	c.finish(answer, err)
 	return answer, err
@@ -72,7 +72,7 @@ func (g *guardedModel) Stream(ctx context.Context, input []*schema.Message, opts
 		chunk, err := stream.Recv()
 		for ; err == nil; chunk, err = stream.Recv() {
 			if chunk != nil {
-				chunk = saying(chunk, c.reply.Write(0, chunk.Content))
+				chunk = c.reply.show(chunk, false)
 			}
 			if chunks = append(chunks, chunk); writer.Send(chunk, nil) {
 				break
@@ -81,9 +81,9 @@ func (g *guardedModel) Stream(ctx context.Context, input []*schema.Message, opts
 		if errors.Is(err, io.EOF) {
 			err = nil
 		}
-		if held := c.reply.Close(0); held != "" {
-			chunks = append(chunks, schema.AssistantMessage(held, nil))
-			writer.Send(chunks[len(chunks)-1], nil)
+		if held := c.reply.show(chunks[0], true); read(held).Text != "" {
+			chunks = append(chunks, held)
+			writer.Send(held, nil)
 		}
 		whole, unjoined := schema.ConcatMessages(chunks)
 		if unjoined != nil {
@@ -96,21 +96,11 @@ func (g *guardedModel) Stream(ctx context.Context, input []*schema.Message, opts
 	return reader, nil
 }
 
-// saying returns a message with some content, and leaves the model's own as it is.
-func saying(msg *schema.Message, content string) *schema.Message {
-	if content == msg.Content {
-		return msg
-	}
-	changed := *msg
-	changed.Content = content
-	return &changed
-}
-
 // begin returns the call to make, or else what answers in the model's place.
 func (m *middleware) begin(ctx context.Context, input []*schema.Message, opts []model.Option) (*modelCall, *schema.Message, error) {
 	c := &modelCall{m: m, run: runFrom(ctx)}
 	c.turn = m.turn(c.run)
-	c.reply = c.turn.Reply()
+	c.reply.Reply = c.turn.Reply()
 	c.ctx, c.end = turn.Visit(ctx, m.fw, ledger.Entry{ThreadID: c.run.conversation, ToPhase: "model"})
 	if err := c.prepare(input, opts); err != nil {
 		if c.end(ledger.Failed); !errors.Is(err, ErrBudget) {
@@ -130,6 +120,7 @@ func (c *modelCall) prepare(input []*schema.Message, opts []model.Option) (err e
 	if c.messages, size, err = screenMessages(c.ctx, c.turn, c.run, input); err != nil || c.run.rejection != "" {
 		return err
 	}
+	asWritten(c.turn, c.messages)
 	given := model.GetCommonOptions(&model.Options{}, opts...)
 	c.opts = slices.Clone(opts)
 	for _, list := range []struct {

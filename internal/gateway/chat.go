@@ -153,13 +153,17 @@ type chatChecked struct {
 
 func (c *chatChecked) apply(x *exchange, index int64, choice object) {
 	doc, m := choice.doc, choice.child("message")
-	x.turn.Vouch(turn.Piece{Role: turn.Assistant, Text: m.str("refusal")})
+	message := new(asides).show(x, index, m, true)
 	text, notices := m.str("content"), x.notices(c.refusals)
-	if text = x.reply.Whole(index, text+paragraphs(text != "", notices)); notices == "" {
-		doc.retext(m.get("content"), text)
+	if text = x.reply.Whole(index, text+paragraphs(text != "", notices)); text != m.str("content") {
+		message = with(message, "content", quote(text))
+	}
+	if notices == "" {
+		if message != m.Raw {
+			doc.replace(m.Result, message)
+		}
 		return
 	}
-	message := with(m.Raw, "content", quote(text))
 	if c.legacy {
 		message = without(message, "function_call")
 	}

@@ -28,6 +28,7 @@ type chatStream struct {
 
 type chatChoice struct {
 	text     strings.Builder
+	asides   asides
 	calls    []*chatFragments
 	at       map[int64]*chatFragments
 	ended    bool
@@ -67,7 +68,7 @@ func (s *chatStream) ended() ([]event, error) {
 func (s *chatStream) end() (out []event, err error) {
 	indices := slices.Sorted(maps.Keys(s.choices))
 	for _, index := range indices {
-		out = append(out, s.release(index)...)
+		out = slices.Concat(out, s.closeAsides(index), s.release(index))
 	}
 	s.complete, s.last = true, len(indices) > 1
 	if err := s.conclude(func() string { return s.chatResults(s.choices[indices[0]].message) }); err != nil || s.ending == goesOn {
@@ -105,12 +106,15 @@ func (s *chatStream) next(e event) (out []event, err error) {
 			doc.fail(errors.New("a chunk holds a tool call outside its delta"))
 		}
 		c, rest := s.take(index, delta)
+		if delta.str("content") != "" {
+			out = append(out, s.closeAsides(index)...)
+		}
 		if reason := choice.get("finish_reason"); reason.Str != "" && doc.err == nil {
 			// The delta's text comes before the calls, and the finish after them.
 			if says(rest) {
 				out, rest = append(out, s.chunk(index, rest)), "{}"
 			}
-			if out = append(out, s.release(index)...); len(c.refusals) > 0 {
+			if out = slices.Concat(out, s.closeAsides(index), s.release(index)); len(c.refusals) > 0 {
 				doc.retext(reason, "content_filter")
 			}
 			c.ended, wanted = true, true
@@ -120,7 +124,7 @@ func (s *chatStream) next(e event) (out []event, err error) {
 		}
 		wanted = wanted || rest == delta.Raw || says(rest) || root.get("usage").IsObject()
 	}
-	if s.held > maxReply {
+	if s.held+s.reply.Reasoning().Len() > maxReply {
 		doc.fail(errors.New("it is past 64 MiB"))
 	}
 	if e.Data = doc.edited(); wanted && s.inDoubt() && s.fault == "" && len(s.choices) == 1 {
@@ -140,13 +144,13 @@ func (s *chatStream) take(index int64, delta object) (c *chatChoice, rest string
 		c = &chatChoice{at: map[int64]*chatFragments{}}
 		s.choices[index] = c
 	}
-	text, thought, rest := delta.str("content"), delta.str("reasoning_content"), delta.Raw
+	text, thought := delta.str("content"), delta.str("reasoning_content")
+	rest = c.asides.show(s.exchange, index, delta, text != "")
 	if text != "" {
 		if shown := s.reply.Write(index, paragraphs(c.text.Len() == 0 && s.began > 0 && s.reply.Len() > 0, text)); shown != text {
 			rest = with(rest, "content", quote(shown))
 		}
 	}
-	s.reply.Write(-1-index, delta.str("refusal"))
 	c.text.WriteString(text)
 	s.reasoning.WriteString(thought)
 	s.held += len(text) + len(thought) + len(delta.str("refusal"))
@@ -158,6 +162,14 @@ func (s *chatStream) take(index int64, delta object) (c *chatChoice, rest string
 		rest = without(rest, "role")
 	}
 	return c, rest
+}
+
+// closeAsides returns the chunks for what was held back of a choice's reasoning and refusal.
+func (s *chatStream) closeAsides(index int64) (out []event) {
+	for _, delta := range s.choices[index].asides.close() {
+		out = append(out, s.chunk(index, delta))
+	}
+	return out
 }
 
 // says reports whether a delta holds anything.

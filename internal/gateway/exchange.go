@@ -57,10 +57,12 @@ type exchange struct {
 	filter filter // once the upstream streams
 }
 
+func senderOf(h http.Header) sender {
+	return readSender(h.Get, h.Get("Authorization"), h.Get("X-Api-Key"), h.Get("Api-Key"))
+}
+
 func (g *gateway) begin(p *provider, w http.ResponseWriter, r *http.Request) *exchange {
-	h := r.Header
-	who := readSender(h.Get, h.Get("Authorization"), h.Get("X-Api-Key"), h.Get("Api-Key"))
-	return &exchange{conversation: conversation{gateway: g, ctx: r.Context(), client: who}, provider: p, w: w, path: r.URL.Path, ref: rand.Text()}
+	return &exchange{conversation: conversation{gateway: g, ctx: r.Context(), client: senderOf(r.Header)}, provider: p, w: w, path: r.URL.Path, ref: rand.Text()}
 }
 
 // guard returns the handler for a route on which a model is called.
@@ -106,7 +108,7 @@ func (x *exchange) run(r *http.Request, body string) error {
 	if err := x.reserve(); err != nil {
 		return err
 	}
-	body = x.request.body(body)
+	body = x.client.unseal(x.request.body(body))
 	x.request.release()
 	if size := int64(len(body)); size <= maxKept {
 		defer x.keptBytes.Add(-size)

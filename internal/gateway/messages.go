@@ -223,6 +223,10 @@ func (x *exchange) showBlocks(m object, refusals []*refusal) {
 			if text := x.reply.Whole(x.part(int64(i)), b.str("text")); text != b.str("text") {
 				raw = with(raw, "text", quote(text))
 			}
+		case thinking:
+			if text := x.reply.Reasoning().Whole(x.part(int64(i)), b.str("thinking")); text != b.str("thinking") {
+				raw = with(with(raw, "thinking", quote(text)), "signature", quote(x.seal(x.part(int64(i)), b.str("signature"))))
+			}
 		}
 		if changed = changed || raw != v.Raw; raw != "" {
 			shown = append(shown, raw)

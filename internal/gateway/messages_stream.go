@@ -117,6 +117,9 @@ func (s *messagesStream) begin(index int64, start object) bool {
 		start.doc.fail(s.noteBlock(start))
 	}
 	start.doc.retext(start.get("text"), s.reply.Write(b.part, start.str("text")))
+	if !b.hidden {
+		start.doc.retext(start.get("thinking"), s.reply.Reasoning().Write(b.part, start.str("thinking")))
+	}
 	return !b.hidden
 }
 
@@ -130,6 +133,13 @@ func (s *messagesStream) extend(index int64, delta object) bool {
 	if b == nil {
 		return true
 	}
+	if !b.hidden {
+		delta.doc.retext(delta.get("thinking"), s.reply.Reasoning().Write(b.part, delta.str("thinking")))
+		if signature := delta.str("signature"); signature != "" && b.fields["signature"] == nil {
+			s.closeThinking(index, b)
+			delta.doc.retext(delta.get("signature"), s.seal(b.part, signature))
+		}
+	}
 	for _, field := range []string{"text", "thinking", "signature", "partial_json", "content"} {
 		if more := delta.str(field); more != "" {
 			b.fields[field] = cmp.Or(b.fields[field], new(strings.Builder))
@@ -142,6 +152,13 @@ func (s *messagesStream) extend(index int64, delta object) bool {
 	return !b.hidden
 }
 
+// closeThinking sends what was held back of a block's thinking.
+func (s *messagesStream) closeThinking(index int64, b *streamedBlock) {
+	if held := s.reply.Reasoning().Close(b.part); held != "" {
+		s.add(typed("content_block_delta", `,"index":%d,"delta":{"type":"thinking_delta","thinking":%s}`, index, quote(held)), nil)
+	}
+}
+
 func (s *messagesStream) stop(index int64, e object) bool {
 	b, k := s.at[index], s.open[index]
 	if b == nil || e.doc.err != nil {
@@ -149,6 +166,7 @@ func (s *messagesStream) stop(index int64, e object) bool {
 	}
 	b.incomplete = e.get("incomplete").Bool()
 	delete(s.open, index)
+	s.closeThinking(index, b)
 	if held := s.reply.Close(b.part); held != "" {
 		s.add(textBlockEvents(index, held)[1], nil)
 	}

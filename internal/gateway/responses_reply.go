@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/tollhouse/tollhouse/internal/turn"
 )
 
 // A responsesReply checks one response, whole or streamed. A stream shows each
@@ -23,7 +21,7 @@ type responsesReply struct {
 	reasoned map[int64]bool
 	// respliced says that the client's events are no longer the upstream's one for one.
 	respliced bool
-	texts     []openText
+	texts     []textPlace // whose deltas may be held back
 }
 
 func newResponsesReply(x *exchange) *responsesReply {
@@ -175,28 +173,6 @@ func (s *responsesReply) instead(index int64, no *refusal) (string, []event) {
 		return s.ownItem(index, "", "")
 	}
 	return "", nil
-}
-
-func (s *responsesReply) textPart(item, content int64) int64 {
-	return s.part(item<<12 | content&(1<<12-1))
-}
-
-// showItem returns an item with its text as the client may have it.
-func (s *responsesReply) showItem(index int64, item object) string {
-	raw := item.Raw
-	if item.str("type") != "message" {
-		return raw
-	}
-	whole := turn.Piece{Role: turn.Assistant}
-	for i, v := range item.list("content") {
-		content := item.doc.object(v)
-		text := s.reply.Whole(s.textPart(index, int64(i)), content.str("text"))
-		if whole.Add(cmp.Or(text, content.str("refusal"))); text != content.str("text") {
-			raw = with(raw, fmt.Sprintf("content.%d.text", i), quote(text))
-		}
-	}
-	s.turn.Vouch(whole)
-	return raw
 }
 
 // showOutput edits a response's output to be all that the client gets, or was streamed.

@@ -3,11 +3,8 @@ package gateway
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
 func (responses) stream(x *exchange) filter { return newResponsesReply(x) }
@@ -34,24 +31,16 @@ func (s *responsesReply) next(e event) ([]event, error) {
 	if kind == "response.completed" || kind == "response.incomplete" || strings.HasSuffix(kind, ".done") {
 		s.releaseText(index)
 	}
-	switch part := s.textPart(index.Int(), root.get("content_index").Int()); kind {
+	s.showEvent(kind, root)
+	switch kind {
 	case "response.created", "response.in_progress", "response.queued":
 		wanted = s.began == 0
 	case "response.output_item.added":
 		if k, ok := clientCall(root.child("item")); ok {
 			doc.fail(s.start(index.Int(), k))
 			of = s.open[index.Int()]
-		}
-	case "response.output_text.delta":
-		doc.retext(root.get("delta"), s.reply.Write(part, root.str("delta")))
-		if at := (openText{root.str("item_id"), index.Int(), root.get("content_index").Int()}); !slices.Contains(s.texts, at) {
-			s.texts = append(s.texts, at)
-		}
-	case "response.output_text.done":
-		doc.retext(root.get("text"), s.reply.Whole(part, root.str("text")))
-	case "response.content_part.done":
-		if content := root.child("part"); content.str("type") == "output_text" {
-			doc.retext(content.get("text"), s.reply.Whole(part, content.str("text")))
+		} else if item := root.child("item"); item.Exists() {
+			doc.replace(item.Result, s.showItem(index.Int(), item))
 		}
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
 		if of == nil {
@@ -80,7 +69,7 @@ func (s *responsesReply) next(e event) ([]event, error) {
 	if response.IsObject() && doc.err == nil {
 		s.showOutput(response)
 	}
-	if s.reply.Len() > maxReply {
+	if s.reply.Len()+s.reply.Reasoning().Len() > maxReply {
 		doc.fail(errors.New("it is past 64 MiB"))
 	}
 	if doc.err != nil {
@@ -95,28 +84,6 @@ func (s *responsesReply) next(e event) ([]event, error) {
 		s.renumber(&out[i], "output_index", false)
 	}
 	return s.inSequence(out, s.respliced), err
-}
-
-// An openText is a part of a message whose deltas may be held back.
-type openText struct {
-	item           string
-	index, content int64
-}
-
-// releaseText sends what was held back of an item's text, or with no index of
-// every item's. Not every provider ends a text with an event of its own.
-func (s *responsesReply) releaseText(index gjson.Result) {
-	s.texts = slices.DeleteFunc(s.texts, func(t openText) bool {
-		if index.Exists() && index.Int() != t.index {
-			return false
-		}
-		if held := s.reply.Close(s.textPart(t.index, t.content)); held != "" {
-			s.add(typed("response.output_text.delta", `,"item_id":%s,"output_index":%d,"content_index":%d,"delta":%s,"logprobs":[]`,
-				quote(t.item), t.index, t.content, quote(held)), nil)
-			s.respliced = true
-		}
-		return true
-	})
 }
 
 // finishItem takes in an item that is whole, and returns the call whose event that is.

@@ -35,7 +35,7 @@ func (g *gateway) pass(p *provider) http.HandlerFunc {
 		if !ok {
 			return
 		}
-		resp, err := g.forward(r, p, string(body))
+		resp, err := g.forward(r, p, senderOf(r.Header).unseal(string(body)))
 		if err == nil {
 			defer resp.Body.Close()
 			err = relay(w, resp)

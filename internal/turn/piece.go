@@ -20,6 +20,7 @@ const (
 	Agent     Role = "agent"     // a model or a program, in the user's place
 	Outside   Role = "outside"   // anyone: an attachment, or a message of an unknown kind
 	Assistant Role = "assistant" // the model
+	Reasoning Role = "reasoning" // the model, on its way to a reply; never screened
 	ToolCall  Role = "call"      // the model's call, which names the tool for its result
 	Tool      Role = "tool"      // a call's result
 )
@@ -27,10 +28,10 @@ const (
 // Validate returns an error that lists the roles unless r is one of them.
 func (r Role) Validate() error {
 	switch r {
-	case System, User, Agent, Outside, Assistant, ToolCall, Tool:
+	case System, User, Agent, Outside, Assistant, Reasoning, ToolCall, Tool:
 		return nil
 	}
-	return fmt.Errorf("unknown role %.40q: use system, user, agent, outside, assistant, call or tool", string(r))
+	return fmt.Errorf("unknown role %.40q: use system, user, agent, outside, assistant, reasoning, call or tool", string(r))
 }
 
 // family is the same for the roles that a framework keeps as one, so that a
@@ -74,7 +75,9 @@ func (p *Piece) Add(text string) {
 func (p *Piece) empty() bool { return p.Text == "" && len(p.Files) == 0 }
 
 // screened reports whether the piece is of a kind that gets a decision.
-func (p *Piece) screened() bool { return p.Role != System && p.Role != ToolCall && !p.empty() }
+func (p *Piece) screened() bool {
+	return p.Role != System && p.Role != Reasoning && p.Role != ToolCall && !p.empty()
+}
 
 // words is the text by which the piece is known. Clients trim a model's replies.
 func (p *Piece) words() string {

@@ -17,6 +17,8 @@ type Reply struct {
 	c     *Conversation
 	parts map[int64]*part
 	size  int
+
+	reasoning *Reply
 }
 
 // A part is one text of a reply, as the model wrote it and as the client gets it.
@@ -27,6 +29,15 @@ type part struct {
 
 // Reply begins a reply.
 func (c *Conversation) Reply() *Reply { return &Reply{c: c, parts: map[int64]*part{}} }
+
+// Reasoning returns what takes the model's reasoning, which is filtered like
+// the reply and is no part of it. The reply's End ends it.
+func (r *Reply) Reasoning() *Reply {
+	if r.reasoning == nil {
+		r.reasoning = r.c.Reply()
+	}
+	return r.reasoning
+}
 
 // Write adds text to one of the reply's parts, which are numbered in their
 // order, and returns what the client may be sent now.
@@ -68,6 +79,17 @@ func (r *Reply) Whole(index int64, text string) string {
 // Len returns how many bytes were written.
 func (r *Reply) Len() int { return r.size }
 
+// Parts returns how many parts have text.
+func (r *Reply) Parts() int { return len(r.parts) }
+
+// Texts returns a part so far, as the model wrote it and as the client got it.
+func (r *Reply) Texts(index int64) (written, shown string) {
+	if p := r.parts[index]; p != nil {
+		return p.written.String(), p.shown.String()
+	}
+	return "", ""
+}
+
 // Call notes a call as the model's own. With no tool, id names some other item
 // of the reply, to which a later history may refer.
 func (r *Reply) Call(id, tool, args string) {
@@ -99,18 +121,14 @@ func (r *Reply) Forms() []string {
 // It returns the decisions on the parts that held a leak.
 func (r *Reply) End(ctx context.Context) (decided []Decided) {
 	s := r.c.state()
-	for _, i := range slices.Sorted(maps.Keys(r.parts)) {
-		r.Close(i)
-		in := tollhouse.Input{Payload: r.parts[i].written.String(), Class: tollhouse.Reply}
-		in.Boundary = tollhouse.Boundary{Name: "reply", Kind: "reply", Hook: r.c.Hook, Class: in.Class, Mode: r.c.fw.ModeFor(in.Class)}
-		if late := r.c.OnLate; late != nil && r.c.inBackground(in.Class) {
-			in.OnDecision = func(d tollhouse.Decision) { late(Decided{-1, d}) }
-		}
-		// It is recorded even if the client has gone, which is the only way to fail.
-		if d, _ := r.c.decide(context.WithoutCancel(ctx), in); d.Verdict == tollhouse.Block {
-			decided = append(decided, Decided{int(i), d})
-			r.c.own(s, Piece{Role: Assistant, Text: in.Payload})
-		}
+	for _, d := range r.Reasoning().judge(ctx, "reasoning") {
+		decided = append(decided, d)
+		written, shown := r.reasoning.Texts(int64(d.Piece))
+		s.put(reasoningKey(shown), mark{text: written})
+	}
+	for _, d := range r.judge(ctx, "reply") {
+		decided = append(decided, d)
+		r.c.own(s, Piece{Role: Assistant, Text: r.parts[int64(d.Piece)].written.String()})
 	}
 	for i, text := range r.Forms() {
 		if r.c.own(s, Piece{Role: Assistant, Text: text}); i < len(r.parts) {
@@ -119,6 +137,40 @@ func (r *Reply) End(ctx context.Context) (decided []Decided) {
 	}
 	r.c.Sync(ctx)
 	return decided
+}
+
+// judge closes the parts, and returns the decisions on those that held a leak.
+// A text that several parts repeat is on the record once.
+func (r *Reply) judge(ctx context.Context, boundary string) (decided []Decided) {
+	made := map[string]tollhouse.Decision{}
+	for _, i := range slices.Sorted(maps.Keys(r.parts)) {
+		r.Close(i)
+		in := tollhouse.Input{Payload: r.parts[i].written.String(), Class: tollhouse.Reply}
+		in.Boundary = tollhouse.Boundary{Name: boundary, Kind: "reply", Hook: r.c.Hook, Class: in.Class, Mode: r.c.fw.ModeFor(in.Class)}
+		if late := r.c.OnLate; late != nil && r.c.inBackground(in.Class) {
+			in.OnDecision = func(d tollhouse.Decision) { late(Decided{-1, d}) }
+		}
+		d, repeated := made[in.Payload]
+		if !repeated {
+			// It is recorded even if the client has gone, which is the only way to fail.
+			d, _ = r.c.decide(context.WithoutCancel(ctx), in)
+		}
+		if made[in.Payload] = d; d.Verdict == tollhouse.Block {
+			decided = append(decided, Decided{int(i), d})
+		}
+	}
+	return decided
+}
+
+func reasoningKey(shown string) Digest { return DigestOf(string(Reasoning), shown) }
+
+// AsWritten returns reasoning as the model wrote it, if this process filtered
+// it. A provider that signs its reasoning may refuse any other words.
+func (c *Conversation) AsWritten(shown string) string {
+	if m, filtered := c.state().get(reasoningKey(shown)); filtered {
+		return m.text
+	}
+	return shown
 }
 
 // Replied takes in a whole reply. Pieces that are not the model's, such as
@@ -131,6 +183,8 @@ func (c *Conversation) Replied(ctx context.Context, pieces []Piece) (Screened, e
 			if r.Write(int64(i), p.Text); len(p.Files) > 0 {
 				c.Vouch(p)
 			}
+		case Reasoning:
+			r.Reasoning().Write(int64(i), p.Text)
 		case ToolCall:
 			r.Call(p.ID, p.Tool, p.Args)
 		default:

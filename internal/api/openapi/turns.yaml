@@ -147,7 +147,7 @@ components:
       type: object
       required: [role]
       properties:
-        role: {type: string, enum: [system, user, agent, outside, assistant, call, tool]}
+        role: {type: string, enum: [system, user, agent, outside, assistant, reasoning, call, tool]}
         text: {type: string}
         files:
           type: array
