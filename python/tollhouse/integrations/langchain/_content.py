@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from ..._engine.client import utf8
 from .._pieces import Change, File, Piece, Reading, as_text, jsonable
 
 M = TypeVar("M", bound=BaseMessage)
@@ -23,7 +24,8 @@ _FILE_KEYS |= {"mime_type", "media_type", "detail", "format", "cache_control", "
 _DATA_URL = re.compile(r"data:([^;,]*)([^,]*),(.*)", re.DOTALL)
 
 
-def read(content: object) -> Reading:
+def read(content: object, *, attached: bool = False) -> Reading:
+    """`attached` keeps all that a file block says out of the text, which may be trusted."""
     reading = Reading()
     for block in content if isinstance(content, list) else [content]:
         if not isinstance(block, Mapping):
@@ -32,7 +34,12 @@ def read(content: object) -> Reading:
             rest = {k: v for k, v in block.items() if k not in ("type", "text", *_BOOKKEEPING)}
             reading.texts += [as_text(jsonable(block.get("text"))), as_text(jsonable(rest or None))]
         elif block.get("type") in _FILES:
-            _read_file(block, reading)
+            said = Reading(files=reading.files)
+            _read_file(block, said)
+            if attached and said.text:
+                reading.files.append(File(None, "text/plain", utf8(said.text)))
+            else:
+                reading.texts += said.texts
         else:
             reading.texts.append(as_text(jsonable(block)))
     return reading
@@ -83,7 +90,7 @@ def pieces_of(message: BaseMessage) -> list[Piece]:
             Piece(role, Reading([text_of(block)])) for block in _blocks(message) if text_of(block)
         ]
         return [*_provider_results(message), *said, *calls]
-    reading = read(message.content)
+    reading = read(message.content, attached=role == "user")
     if isinstance(message, ToolMessage):
         refused = REFUSED in message.response_metadata
         return [Piece(role, reading, message.name or "", message.tool_call_id, refused=refused)]
