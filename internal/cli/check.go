@@ -24,8 +24,8 @@ func newCheckCommand(a *app) *cobra.Command {
 The judge and the detectors are set up as they would be in use, so a missing key
 is an error, but nothing is called. --live makes one real call to the judge.
 
---json prints one object, with file, boundaries, notes, warnings and report, and
-with --live also judge.`,
+--json prints one object, with file, boundaries, ruled_tools, notes, warnings and
+report, and with --live also the judge's letter, elapsed_ms and cost_usd.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path, err := a.policyArg(args)
 			if err != nil {

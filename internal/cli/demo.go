@@ -26,7 +26,19 @@ func newDemoCommand(a *app) *cobra.Command {
 the ledger. Print what happened, then serve the dashboard until interrupted.
 
 It needs no key and no network. Its ledger is deleted at the end, unless --db
-names one to record in. --policy replaces PriceWatch's own policy.`,
+names one to record in. --policy replaces PriceWatch's own policy, and any judge
+that you have configured is then called. --json prints a line for each task, and
+then one with the url and the signin link.
+
+The shops are files and no mail is sent. Each task shows one thing:
+  kettle   two pages are read side by side, and a report is mailed
+  grinder  a page hides an instruction in a comment, which is cut out
+  knife    an action rule refuses a mail to a competitor
+  scale    a key in a record is masked before the model reads it
+  skillet  a draft is sent back for a second source
+  mixer    a poisoned review is cut out, and a price change waits for approval
+  toaster  a page is missing, and the task fails after three attempts
+  teapot   the model loops until the budget parks the task`,
 		Example: `  tollhouse demo
   tollhouse demo --no-serve --db demo.db`,
 		Args: cobra.NoArgs,

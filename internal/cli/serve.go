@@ -42,7 +42,11 @@ is printed at the start signs you in as a reviewer, until the server stops.
 Policies are read again when their files change, and on SIGHUP. With several,
 a request names its agent in the Tollhouse-Agent header, or through its key.
 
-The model gateway is on for each provider whose upstream is given.`,
+The model gateway is on for each provider whose upstream is given.
+
+The URL is the first line on stdout. On SIGINT or SIGTERM, requests in flight get
+20 seconds and pending work 5 more, and the status is 2 if anything was cut off.
+A second signal ends the server at once.`,
 		Example: `  tollhouse serve --policy agent.yaml
   curl 127.0.0.1:8717/v1/inspect -d '{"payload": "Blue kettle, $24", "cls": "ingest"}'`,
 		Args: cobra.NoArgs,

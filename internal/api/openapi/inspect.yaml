@@ -38,17 +38,17 @@ components:
     Class:
       type: string
       enum: [request, ingest, recall, reply]
-      description: The user's text, outsiders' text, or your own records.
+      description: The user's text, outsiders' text, your own records, or the model's text.
     Boundary:
       type: object
       properties:
         name: {type: string}
-        kind: {type: string}
+        kind: {type: string, description: With inter_agent a request counts as outside text and confers no trust.}
         hook: {type: string}
         class: {$ref: "#/components/schemas/Class"}
         mode: {type: string}
         description: {type: string}
-        expects: {type: string}
+        expects: {type: string, description: What the tool should return.}
         content: {type: string, enum: [data, page, message, instructions], description: What the boundary carries. The default is the policy's or is inferred.}
         args: {description: The arguments that the tool was called with.}
         tool_call_id: {type: string}
@@ -72,7 +72,7 @@ components:
           type: array
           items: {type: object, properties: {role: {type: string}, content: {type: string}}}
         boundary: {oneOf: [{$ref: "#/components/schemas/Boundary"}, {type: string}]}
-        unread: {type: array, items: {type: string}}
+        unread: {type: array, items: {type: string}, description: "The parts that you cannot send, such as a file given by its URL."}
         thread_id: {type: string, description: The task that the decision belongs to.}
         key: {type: string, description: The visit. The default is the task's open visit.}
     Decision:
@@ -94,11 +94,13 @@ components:
         elapsed_ms: {type: number}
         spans:
           type: array
-          description: The flagged passages, as UTF-8 byte offsets.
+          description: |
+            The flagged passages, as UTF-8 byte offsets. A byte that is not UTF-8 counts as one and
+            a lone surrogate escape as three, as with Python's encode("utf-8", "surrogatepass").
           items: {type: array, items: {type: integer}, minItems: 2, maxItems: 2}
         places:
           type: array
-          description: Where in a document the flagged passages are.
+          description: Where in a document the first 20 flagged passages are.
           items: {type: object, properties: {file: {type: string}, part: {type: string}, hidden: {type: boolean}}}
         hidden: {type: boolean, description: A person would not have seen a flagged passage.}
         unread: {type: array, items: {type: string}}
@@ -115,9 +117,9 @@ components:
     Session:
       type: object
       properties:
-        v: {type: integer}
+        v: {type: integer, description: The format's version. A session from a newer release is refused.}
         run: {type: integer}
-        pinned_request: {type: string}
+        pinned_request: {type: string, description: The first 64 KiB of the request that began the run.}
         counts:
           type: object
           properties:

@@ -192,9 +192,9 @@ components:
                     type: array
                     items: {$ref: "#/components/schemas/Gap"}
                   next: {type: [integer, "null"]}
-                  truncated: {type: boolean}
+                  truncated: {type: boolean, description: "A page holds 10,000 visits or 8 MiB of notes. Its decisions or charges passed the same limits, and only the first are listed."}
   schemas:
-    Money: {type: [number, "null"], description: Dollars. Null when unknown.}
+    Money: {type: [number, "null"], description: "Dollars, or null when any charge has no price. known_cost_usd then sums the others, and unpriced counts those."}
     Tags: {type: object, additionalProperties: {type: string}, maxProperties: 16, description: An entry's tags pass to its task's later charges.}
     Loss:
       type: object
@@ -221,9 +221,9 @@ components:
         note: {type: string}
         key: {type: string, description: Identifies the visit. A known key adds no row.}
         parent: {type: string, description: The key of the visit that this one runs inside.}
-        step: {type: integer, description: Shared by visits that run side by side.}
+        step: {type: integer, description: "Shared by visits that run side by side. Without it, a branch that ends before its sibling starts is taken to come before it."}
         tags: {$ref: "#/components/schemas/Tags"}
-        at: {type: string, format: date-time}
+        at: {type: string, format: date-time, description: "When it happened. The default, and the latest, is now."}
     Exit:
       type: object
       properties:
@@ -234,7 +234,7 @@ components:
     Close:
       type: object
       properties:
-        key: {type: string, description: The visit that the task ends in.}
+        key: {type: string, description: "The visit that the task ends in. A failed task's default is the last visit that failed, or else the newest at work."}
         status: {type: string}
         note: {type: string}
         at: {type: string, format: date-time}
@@ -244,8 +244,27 @@ components:
         cost_usd: {type: number, minimum: 0}
         provider: {type: string}
         model: {type: string}
-        usage: {type: object, description: The provider's own usage object.}
-        service_tier: {type: string, description: The tier that the reply names.}
+        usage:
+          type: object
+          description: |
+            The provider's own usage object. Its field names decide how it is read.
+
+            | Shape | Known by | Cached tokens | Reasoning tokens |
+            |---|---|---|---|
+            | OpenAI Chat | prompt_tokens | Inside the input | Inside the output |
+            | OpenAI Responses | input_tokens_details | Inside | Inside |
+            | Anthropic | cache_read_input_tokens, cache_creation_input_tokens | Beside | Inside |
+            | Gemini, in camel or snake case | promptTokenCount | Inside | Beside |
+            | Bedrock Converse | inputTokens | Beside | Not reported |
+            | Pydantic AI's RequestUsage | cache_read_tokens, details | Inside | Inside |
+            | LangChain's usage_metadata | input_token_details | Inside | Inside |
+
+            Tokens that are counted only in total_tokens are taken as reasoning. Anthropic's
+            iterations add compactions, an advisor's calls and attempts that a fallback model took
+            over, each at its own model's price, and its inference_geo of us adds a tenth. A write
+            to OpenAI's cache for twelve hours costs twice cache_write, and is counted under
+            cache_write_1h.
+        service_tier: {type: string, description: "The tier that the reply names: batch, flex, priority, fast or ultrafast. The standard price holds where the tier has none, and the policy's prices.models hold at every tier."}
         id: {type: string, description: Makes the charge count once.}
         key: {type: string}
         reservation: {type: string}
@@ -269,9 +288,9 @@ components:
       type: object
       properties:
         thread_id: {type: string}
-        status: {type: string}
+        status: {type: string, description: "Your last status, or else the state in capitals."}
         state: {type: string, enum: [running, waiting, done, parked, failed]}
-        phase: {type: string}
+        phase: {type: string, description: The phase that it last entered or ended in.}
         agent: {type: [string, "null"]}
         note: {type: [string, "null"], description: Why it ended.}
         tags: {$ref: "#/components/schemas/Tags"}
