@@ -32,12 +32,13 @@ func glob(patterns ...string) (paths []string) {
 	return paths
 }
 
-// snippets yields the page and the text of each block in one language.
+// snippets yields the page and the text of each block in one language. Those of
+// earlier releases' manuals must go on working too, and are never rewritten.
 func snippets(t *testing.T, language string) iter.Seq2[string, string] {
 	fenced := regexp.MustCompile("(?ms)^ *```" + language + "\r?\n(.*?)^ *```")
 	return func(yield func(page, code string) bool) {
 		found := 0
-		for _, page := range glob("README.md", "docs/*.md") {
+		for _, page := range glob("README.md", "docs/*.md", "testdata/manual/*/*.md") {
 			for _, m := range fenced.FindAllStringSubmatch(readFile(t, page), -1) {
 				if found++; !yield(page, m[1]) {
 					return
