@@ -19,8 +19,8 @@ import (
 	"github.com/tollhouse/tollhouse/internal/turn/notice"
 )
 
-// MaxArgs is the size in bytes past which a ruled call is denied unread.
-const MaxArgs = 16 << 20
+// maxArgs is the size in bytes past which a ruled call is denied unread.
+const maxArgs = 16 << 20
 
 // A Guard applies one policy's rules. It is safe for concurrent use.
 type Guard struct {
@@ -194,7 +194,7 @@ func (g *Guard) authorize(ctx context.Context, c Call, rule *Rule) (Answer, erro
 }
 
 func (r *Rule) readArgs(raw string) (value, refusal) {
-	if len(raw) > MaxArgs {
+	if len(raw) > maxArgs {
 		return value{}, refusal{Deny, "args", "its arguments are larger than the limit of 16 MiB", "Call again with less."}
 	}
 	if strings.TrimSpace(raw) == "" {
