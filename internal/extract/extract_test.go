@@ -161,6 +161,14 @@ func TestRTFCodePages(t *testing.T) {
 	placeOf(t, doc, "да 日本 😀")
 }
 
+func TestRTFAsScriptsWriteIt(t *testing.T) {
+	for source, want := range map[string]string{`{\rtf1\ansi Да, 日本 \'e9🙂}`: "Да, 日本 é🙂", "{\\rtf1 ig{\\b no}re\x00 it}": "ignore it", "{\\rtf1\\ansicpg1251 \xe4\xe0}": "да"} {
+		if doc := Read(t.Context(), File{Data: []byte(source)}); strings.TrimSpace(doc.Text) != want {
+			t.Errorf("%q reads as %q", source, doc.Text)
+		}
+	}
+}
+
 func TestOrdinaryPayloadsAreNoDocuments(t *testing.T) {
 	for _, payload := range []string{
 		"", attack, "caf\xe9", "From: a@b.example\nSubject: Hi\n\nHello", `<meta charset="utf-8">Привет`, `<meta charset="utf-8">café`,

@@ -122,6 +122,8 @@ func identify(f File) identity {
 		id.kind = zipKind
 	case isPDF && (id.claimed == pdfKind && id.kind != zipKind || len(bytes.TrimSpace(head)) == 0):
 		id.kind, id.mediaType = pdfKind, "application/pdf"
+	case bytes.HasPrefix(f.Data, []byte(`{\rtf`)): // One NUL would make it binary to the library.
+		id.kind = rtfKind
 	case id.kind > textKind, id.kind == closedKind:
 	case isPDF && !utf8.Valid(f.Data):
 		id.kind, id.mediaType = pdfKind, "application/pdf"

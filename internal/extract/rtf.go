@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/tollhouse/tollhouse/internal/text"
 )
@@ -40,7 +41,13 @@ type rtf struct {
 
 func (r *reader) rtf(data []byte) error {
 	p := &rtf{reader: r, rtfGroup: rtfGroup{fallback: 1, part: "body"}, codePage: 1252, fonts: map[int]int{}}
+	// Word escapes all but ASCII. A script may write UTF-8, which other readers then show.
+	inUTF8 := utf8.Valid(data)
 	for count := 1; len(data) > 0 && (count%4096 != 0 || r.check() == nil); count++ {
+		if letter, n := utf8.DecodeRune(data); inUTF8 && n > 1 {
+			p.units, p.toSkip, data = utf16.AppendRune(p.units, letter), 0, data[n:]
+			continue
+		}
 		c := data[0]
 		switch data = data[1:]; c {
 		case '{':
