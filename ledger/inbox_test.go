@@ -76,6 +76,22 @@ func TestTheKeyIsPrivateAndCanComeFromTheEnvironment(t *testing.T) {
 	}
 }
 
+func TestAKeyFileAsAnEditorSavesIt(t *testing.T) {
+	t.Setenv("TOLLHOUSE_REVIEW_KEY", "")
+	with := func(key string) ledger.Inbox {
+		s := newFile(t)
+		ok(t, os.WriteFile(string(s)+".key", []byte(key), 0o600))
+		return s.open(t).Inbox()
+	}
+	sealed, err := with("one secret for every replica").Seal("", []byte("x"))
+	ok(t, err)
+	_, err = with("\ufeffone secret for every replica \r\n").Unseal("", sealed)
+	ok(t, err)
+	if _, err := with(strings.Repeat("\n", 20)).Seal("", nil); err == nil {
+		t.Error("an empty key was used")
+	}
+}
+
 func TestDecisionsAreCountedByOutcome(t *testing.T) {
 	onAll(t, func(t *testing.T, l *ledger.Ledger) {
 		today := time.Now().UTC().Truncate(24 * time.Hour)

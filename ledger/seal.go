@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
@@ -67,13 +68,14 @@ func (in Inbox) fileKey(create bool) (*sealer, error) {
 			secret, err = os.ReadFile(path)
 		}
 	}
-	if err == nil && len(secret) < shortestKey {
+	// An editor may have added these to a key that was copied by hand.
+	if secret = bytes.Trim(secret, "\ufeff \t\r\n"); err == nil && len(secret) < shortestKey {
 		err = fmt.Errorf("%s holds no key", path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("there is no key for held text (%w): set %s to a long random secret", err, keyVariable)
 	}
-	ring.fromFile = newSealer(strings.TrimSpace(string(secret)))
+	ring.fromFile = newSealer(string(secret))
 	return ring.fromFile, nil
 }
 

@@ -76,6 +76,8 @@ func (f *File) syntaxError(src string, err error) error {
 	fix := "check the indentation, and put quotes around text that holds \": \" or starts with a symbol"
 	first := slices.IndexFunc(lines, func(l string) bool { return !skippedLine.MatchString(l) })
 	switch {
+	case line > 0 && line <= len(lines) && strings.HasPrefix(lines[line-1], "```"):
+		fix = "remove the lines of backquotes, which belong to the page that this was copied from"
 	case first >= 0 && first < line-1 && titleLine.MatchString(lines[first]):
 		line, fix = first+1, "this line is no \"key: value\": remove it, or start it with #"
 	case line > 0 && line <= len(lines) && strings.Contains(lines[line-1], ":\u00a0"), line > 1 && line <= len(lines) && strings.Contains(lines[line-2], ":\u00a0"):

@@ -113,6 +113,7 @@ func TestPastedTextNamesItsCause(t *testing.T) {
 	for src, want := range map[string]string{
 		"My policy\n\nname: a\n":         "f:1: not valid YAML",
 		"name:\u00a0a\nversion: 1\n":     "no-break space",
+		"```yaml\nname: a\n```\n":        "lines of backquotes",
 		"name: a\n\u00a0\u00a0mode: b\n": "no-break space",
 	} {
 		var v struct {
