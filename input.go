@@ -47,6 +47,9 @@ type Input struct {
 	// OnDecision is called with this input's decision, after Options.OnDecision,
 	// even if that is made in the background.
 	OnDecision func(Decision)
+	// Async lets a plain pass return while its row and its count in the session are
+	// still queued for the ledger. Any other verdict, and all that rules need, is stored first.
+	Async bool
 
 	// hearing collects the judge's work, once the input has been admitted.
 	hearing *hearing

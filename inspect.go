@@ -28,6 +28,8 @@ type crossing struct {
 	settled *finding
 	// attached is the finding for the files, which a cut in the payload leaves as it is.
 	attached *finding
+	// opening, if set, is the start of a run that is stored with the verdict.
+	opening func(Session) Session
 	// forgives, if set, says whether borderline passages are only a doubt.
 	forgives func(spans [][2]int) bool
 }
@@ -53,7 +55,7 @@ func (f *Firewall) admit(ctx context.Context, in Input) (*crossing, error) {
 	}
 	f.noteLinks(c)
 	if in.StartRun {
-		f.startRun(ctx, c)
+		f.startRun(c)
 	}
 	f.noteCrossing(ctx, c)
 	f.noteAttachments(ctx, c)
@@ -67,8 +69,9 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 		return f.decideReply(ctx, c)
 	}
 	start := time.Now()
-	d := c.undecided(f.currentSession(ctx, c))
-	if c.mode == ModeBlock || c.mode == ModeLog {
+	d := c.undecided(c.opened(f.currentSession(ctx, c)))
+	var event *SessionEvent
+	if judged(c.mode) {
 		found := f.screenOrRelease(ctx, c, d.Session)
 		if found.cause == OutcomeOutage && ctx.Err() != nil {
 			return Decision{}, ctx.Err()
@@ -79,8 +82,7 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 		}
 		f.guardResult(ctx, c, &d)
 		f.hold(ctx, c, &found, &d)
-		event := newEvent(c.identity(), &d)
-		d.Session = f.updateSession(ctx, c, func(s Session) Session { return s.record(event, f.now()) })
+		event = new(newEvent(c.identity(), &d))
 	} else {
 		d.Reason = fmt.Sprintf("Not screened: the mode for %s is %s.", c.Class, c.mode)
 		d.Explanation = d.Reason
@@ -88,7 +90,7 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 	f.learnTrust(ctx, c, &d)
 	c.blank(d.Leaks)
 	d.ElapsedMS = milliseconds(start)
-	f.record(ctx, c, &d)
+	f.store(ctx, c, &d, event)
 	f.announce(f.opts.OnDecision, d)
 	f.announce(c.OnDecision, d)
 	return d, nil

@@ -73,14 +73,12 @@ func (f *Firewall) decisionRow(d *Decision, at time.Time) ledger.Decision {
 }
 
 // record files a decision under the visit and time at which it was admitted.
-func (f *Firewall) record(ctx context.Context, c *crossing, d *Decision) {
-	for _, l := range f.ledgers() {
-		row := f.rowOf(c, d)
-		if f.policy.Ledger.Excerpts {
-			row.Excerpt = excerpt(c.Payload, d.Spans)
-		}
-		l.RecordDecision(ctx, row)
+func (f *Firewall) record(ctx context.Context, l *ledger.Ledger, c *crossing, d *Decision, async bool) {
+	row := f.rowOf(c, d)
+	if row.Async = async; f.policy.Ledger.Excerpts {
+		row.Excerpt = excerpt(c.Payload, d.Spans)
 	}
+	l.RecordDecision(ctx, row)
 }
 
 func excerpt(payload string, spans []Span) string {

@@ -3,7 +3,6 @@ package tollhouse
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/tollhouse/tollhouse/internal/action"
@@ -29,19 +28,20 @@ func sessionForm(excerpts bool) state.Form[Session] {
 			s.wary = true
 			return s
 		},
-		Encode: func(s Session) ([]byte, error) {
-			if !excerpts {
-				s.PinnedRequest = ""
-			}
+		Encode: func(s Session) (data []byte, read Session, err error) {
 			// A hash would let the ledger's reader confirm a guess at a short text.
 			s.Recent = slices.Clone(s.Recent)
 			for i := range s.Recent {
 				s.Recent[i].Hash = ""
 			}
-			return json.Marshal(s)
+			if read = s; !excerpts {
+				s.PinnedRequest = ""
+			}
+			data, err = s.MarshalJSON()
+			return data, read, err
 		},
 		Decode: func(data []byte, last Session) (s Session, err error) {
-			if err = json.Unmarshal(data, &s); last.Run == s.Run && last.PinnedRequest != "" {
+			if err = s.UnmarshalJSON(data); last.Run == s.Run && last.PinnedRequest != "" {
 				s.PinnedRequest = last.PinnedRequest
 			}
 			return s, err
@@ -68,25 +68,65 @@ func (f *Firewall) knownSession(c *crossing) Session {
 	return f.sessions.Known(c.Conversation)
 }
 
-// updateSession applies a change to a crossing's session and returns the result.
-func (f *Firewall) updateSession(ctx context.Context, c *crossing, change func(Session) Session) Session {
-	if c.Conversation == "" {
-		return change(f.knownSession(c))
+// store files a decision and counts its event, if it has one, in the session.
+// The ledger commits in order, so one wait covers both and all the notes before them.
+func (f *Firewall) store(ctx context.Context, c *crossing, d *Decision, event *SessionEvent) {
+	kept, async := event != nil && c.Conversation != "", f.needsNoWait(c, d)
+	for _, l := range f.ledgers() {
+		f.record(ctx, l, c, d, async || kept && l == f.opts.Ledger)
 	}
-	session, _ := f.sessions.Update(ctx, c.Conversation, change) // The stand-in serves.
-	return session
+	if event == nil {
+		return
+	}
+	// The ledger's queue must not hold on to the crossing.
+	opening, now := c.opening, f.now()
+	change := func(s Session) Session {
+		if opening != nil {
+			s = opening(s)
+		}
+		return s.record(*event, now)
+	}
+	if kept && !async {
+		d.Session, _ = f.sessions.Update(ctx, c.Conversation, change) // The stand-in serves.
+		return
+	}
+	if d.Session = d.Session.record(*event, now); kept {
+		f.sessions.Push(c.Conversation, change)
+	}
+}
+
+// needsNoWait reports whether a verdict may be given before it is stored: no
+// other replica would decide differently for not knowing of it.
+func (f *Firewall) needsNoWait(c *crossing, d *Decision) bool {
+	l := f.opts.Ledger
+	if !c.Async || d.Verdict != Pass || d.Stop != "" || d.Review != "" || l == nil {
+		return false
+	}
+	// A crowd waits, so that callers cannot outrun the writer.
+	return !l.Crowded() && state.Noted(l, c.Conversation)
 }
 
 // startRun pins a crossing's payload. It does not wait for the ledger, since
 // log mode must not; the next read of the session does.
-func (f *Firewall) startRun(_ context.Context, c *crossing) {
+func (f *Firewall) startRun(c *crossing) {
 	request, at := clip(f.leaks.all.Hide(clip(c.Payload, 2*maxPinned)), maxPinned), c.at
 	change := func(s Session) Session { return s.startRun(request, at) }
-	if c.Conversation == "" {
+	switch {
+	case c.Conversation == "":
 		c.Session = new(change(f.knownSession(c)))
-	} else {
+	case c.mode == ModeBlock: // Nothing goes on before the verdict, so one write serves both.
+		c.opening = change
+	default:
 		f.sessions.Push(c.Conversation, change)
 	}
+}
+
+// opened returns a session as the crossing's verdict finds it.
+func (c *crossing) opened(s Session) Session {
+	if c.opening == nil {
+		return s
+	}
+	return c.opening(s)
 }
 
 // fromAgent reports whether a crossing is another agent's words, such as a sub-agent's prompt.

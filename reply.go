@@ -76,7 +76,7 @@ func (f *Firewall) decideReply(ctx context.Context, c *crossing) (Decision, erro
 	if d.ElapsedMS = milliseconds(start); d.Verdict != Pass {
 		d.Stop, c.Payload = f.stopOf(&d), "" // No excerpt is kept of it.
 		f.notify(c, &d)
-		f.record(ctx, c, &d)
+		f.store(ctx, c, &d, nil)
 		f.announce(f.opts.OnDecision, d)
 		f.announce(c.OnDecision, d)
 	}

@@ -55,6 +55,8 @@ type Decision struct {
 	// Review is the id of what was held for a person, and By is who answered.
 	Review string `json:"review,omitempty"`
 	By     string `json:"answered_by,omitempty"`
+
+	Async bool `json:"-"` // as in an [Entry]
 }
 
 // A Step is one check's part in a decision.
@@ -118,12 +120,12 @@ func (l *Ledger) RecordDecision(ctx context.Context, d Decision) (committed bool
 	d.clean()
 	c := &change{Thread: d.ThreadID, At: d.At, Key: d.Key, Decision: &d}
 	d.At = time.Time{}
-	return l.record(ctx, c, len(d.Excerpt)+len(d.Reason)+16*len(d.Spans)+maxName*(len(d.Steps)+len(d.ReadBefore))/4, false)
+	return l.record(ctx, c, len(d.Excerpt)+len(d.Reason)+16*len(d.Spans)+maxName*(len(d.Steps)+len(d.ReadBefore))/4, d.Async)
 }
 
 func (g *group) decide(t *task, d Decision, v *Visit, at time.Time) {
 	detail := d.detail()
-	if d.At = at; v != nil {
+	if d.At, d.Async = at, false; v != nil {
 		d.VisitID, d.Key, d.At = v.ID, v.Key, later(at, v.EnteredAt).Truncate(time.Microsecond)
 	}
 	g.insert(&d.Seq, "tollhouse_decisions", "decision_id", decisionColumns+", outcome",

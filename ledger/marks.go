@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tollhouse/tollhouse/ledger/internal/ledgerdb"
@@ -98,6 +99,13 @@ func (s Shared) QueueMarks(scope string, size int, fn func(Marks)) *Pending {
 // SettleMarks waits for the changes to a scope that this process has queued.
 func (s Shared) SettleMarks(ctx context.Context, scope string) error {
 	return s.settle(ctx, marksLock+cleanID(scope))
+}
+
+// MarksSettled reports whether this process has no change to these scopes queued.
+func (s Shared) MarksSettled(scopes ...string) bool {
+	s.l.mu.Lock()
+	defer s.l.mu.Unlock()
+	return !slices.ContainsFunc(scopes, func(scope string) bool { return s.l.queue.latest[marksLock+cleanID(scope)] != nil })
 }
 
 // marks is one transaction's view of a scope.

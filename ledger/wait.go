@@ -9,6 +9,16 @@ import (
 	"github.com/tollhouse/tollhouse/ledger/internal/ledgerdb"
 )
 
+// linger is how long the writer may sleep on an event that nobody waits for.
+const linger = time.Millisecond
+
+// lingers reports whether nobody waits for an event, and more are likely to
+// follow at once and share its commit. None follows the end of a visit.
+func (e *event) lingers() bool {
+	c := e.change
+	return c != nil && (c.Entry != nil && c.Entry.Async || c.Charge != nil && c.Charge.Async || c.Decision != nil && c.Decision.Async)
+}
+
 // enqueue hands an event to the writer, and reports whether it is worth waiting
 // for. If it is not, it is on disk by now.
 func (l *Ledger) enqueue(e *event) bool {
@@ -41,7 +51,11 @@ func (l *Ledger) enqueue(e *event) bool {
 		l.persist()
 	}
 	l.mu.Unlock()
-	if idle { // A failing writer keeps its own pace.
+	switch {
+	case !idle: // A failing writer keeps its own pace.
+	case e.lingers():
+		time.AfterFunc(linger, l.nudge)
+	default:
 		l.nudge()
 	}
 	return healthy
@@ -115,9 +129,8 @@ func (l *Ledger) reach(ctx context.Context, last *event) error {
 	limit, trouble := longestTurn, l.Stats().Err
 	if trouble != nil { // Just long enough to notice that the store is back.
 		limit = patience / 10
-		l.nudge()
 	}
-	if l.await(ctx, last, limit) {
+	if l.nudge(); l.await(ctx, last, limit) {
 		return nil
 	}
 	if err := errors.Join(l.Stats().Err, ctx.Err()); err != nil {

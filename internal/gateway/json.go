@@ -151,9 +151,12 @@ func splice(source string, edits []edit) string {
 		return source
 	}
 	slices.SortFunc(edits, func(a, b edit) int { return cmp.Or(a.from-b.from, b.to-a.to) })
+	most, at := len(source), 0
+	for _, e := range edits {
+		most += len(e.text)
+	}
 	var b strings.Builder
-	b.Grow(len(source))
-	at := 0
+	b.Grow(most)
 	for _, e := range edits {
 		if e.from >= at {
 			b.WriteString(source[at:e.from])

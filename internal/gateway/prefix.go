@@ -23,7 +23,7 @@ const (
 type prefix struct {
 	// The messages are between start and end.
 	start, end int
-	sum        [2]uint64
+	sum        sum
 
 	seen             string // the turn layer's digest
 	parts, fileBytes int
@@ -37,8 +37,26 @@ type start struct{ at, parts int }
 
 var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
-func sumOf(s string) [2]uint64 {
-	return [2]uint64{maphash.String(seeds[0], s), maphash.String(seeds[1], s)}
+// A sum tells one text from all others. It is made by the chunk, so that a longer text can go on from it.
+type sum struct {
+	chunked      int
+	chunks, rest [2]uint64
+}
+
+// extend returns the sum of a text that begins with all the chunks in s.
+func (s sum) extend(text string) sum {
+	if s.chunked > len(text) {
+		s = sum{}
+	}
+	for ; len(text)-s.chunked >= minPrefix; s.chunked += minPrefix {
+		for i, seed := range seeds {
+			s.chunks[i] = maphash.Comparable(seed, [2]uint64{s.chunks[i], maphash.String(seed, text[s.chunked:][:minPrefix])})
+		}
+	}
+	for i, seed := range seeds {
+		s.rest[i] = maphash.String(seed, text[s.chunked:])
+	}
+	return s
 }
 
 func (r *request) begin(message gjson.Result) {
@@ -89,7 +107,7 @@ func (x *exchange) readRest(body string) *request {
 	}
 	known, _ := x.prefixes.get(x.prefixKey(body))
 	for _, p := range known {
-		if p.end >= len(body) || sumOf(body[:p.end]) != p.sum {
+		if p.end >= len(body) || (sum{}).extend(body[:p.end]) != p.sum {
 			continue
 		}
 		rest := body[:p.start] + body[p.end:]
@@ -111,10 +129,10 @@ func (x *exchange) keepPrefix(body string) {
 		return
 	}
 	p := &prefix{start: r.starts[0].at, end: cut.at + r.shift(), seen: r.seen, parts: cut.parts, offered: x.offered}
-	p.sum, p.fileBytes = sumOf(body[:p.end]), r.fileBytes(cut.parts)
 	if r.skipped != nil {
-		p.parts, p.head = p.parts+r.skipped.parts, r.skipped.head
+		p.parts, p.head, p.sum = p.parts+r.skipped.parts, r.skipped.head, r.skipped.sum
 	}
+	p.sum, p.fileBytes = p.sum.extend(body[:p.end]), r.fileBytes(cut.parts)
 	if x.followed {
 		p.head = r.heads()[cut.parts]
 	}

@@ -5,9 +5,12 @@ package leak
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/tollhouse/tollhouse/internal/text"
 )
@@ -46,6 +49,8 @@ type Finder struct {
 	credentials bool
 	needles     []needle
 	personal    []recognizer
+	// clean holds digests of texts with nothing to hide, since each turn shows the same history again.
+	clean *lru.Cache[[sha256.Size]byte, struct{}]
 }
 
 // New returns a Finder, or nil if c asks for nothing. The rules are loaded on first use.
@@ -53,7 +58,8 @@ func New(c Config) *Finder {
 	if !c.Credentials && len(c.Values)+len(c.Personal) == 0 {
 		return nil
 	}
-	return &Finder{credentials: c.Credentials, needles: needlesOf(c.Values), personal: recognizersOf(c.Personal)}
+	clean, _ := lru.New[[sha256.Size]byte, struct{}](4096) // It fails only for a size below one.
+	return &Finder{credentials: c.Credentials, needles: needlesOf(c.Values), personal: recognizersOf(c.Personal), clean: clean}
 }
 
 // ErrCrowded comes with the finds made until then. It bounds the time that a
@@ -99,9 +105,15 @@ func (f *Finder) Hide(s string) string {
 	if f == nil || s == "" {
 		return s
 	}
+	digest := sha256.Sum256([]byte(s))
+	if _, known := f.clean.Get(digest); known {
+		return s
+	}
 	found, err := f.FindIn(s)
 	if err != nil {
 		return placeholder("unchecked")
+	} else if len(found) == 0 {
+		f.clean.Add(digest, struct{}{})
 	}
 	return Mask(s, found)
 }

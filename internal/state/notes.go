@@ -12,6 +12,11 @@ func readIn(conversation string) string { return "read in " + conversation }
 // doneIn begins the scopes that Prune keeps.
 const doneIn = "done in "
 
+// Noted reports whether the ledger has all that this process has noted of what a conversation read.
+func Noted(l *ledger.Ledger, conversation string) bool {
+	return l.Shared().MarksSettled(readIn(conversation), linksIn(conversation))
+}
+
 func (s *Actions) lose(id string, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/tollhouse/tollhouse/ledger"
@@ -26,8 +27,9 @@ type Form[S any] struct {
 	// Copy returns a session that shares no map with its argument.
 	Copy func(S) S
 	// Wary returns the stand-in for a session that cannot be read, which may hold a block.
-	Wary   func(S) S
-	Encode func(S) ([]byte, error)
+	Wary func(S) S
+	// Encode also returns what Decode would make of the data, given the same session as last.
+	Encode func(S) (data []byte, read S, err error)
 	// Decode may restore what Encode left out from last, which this process wrote.
 	Decode func(data []byte, last S) (S, error)
 }
@@ -46,6 +48,7 @@ func NewSessions[S any](form Form[S], size int, agent string, l *ledger.Ledger) 
 	if l != nil {
 		latest, _ := simplelru.NewLRU[string, *change[S]](size, nil)
 		s.stored = &stored[S]{form: form, ledger: l, shared: l.Shared().Of(agent), last: s.memory, latest: latest}
+		s.stored.written, _ = lru.New[string, encoding[S]](size)
 	}
 	return s
 }

@@ -2,11 +2,13 @@ package state
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/tollhouse/tollhouse/ledger"
@@ -20,9 +22,16 @@ type stored[S any] struct {
 	form   Form[S]
 	// last holds what this process last wrote, with the pinned request.
 	last *memory[S]
+	// written spares decoding a session that nobody else has changed since.
+	written *lru.Cache[string, encoding[S]]
 
 	mu     sync.Mutex
 	latest *simplelru.LRU[string, *change[S]]
+}
+
+type encoding[S any] struct {
+	sum     [sha256.Size]byte
+	session S
 }
 
 type change[S any] struct {
@@ -64,6 +73,9 @@ func (s *stored[S]) decode(id string, data []byte) (none S, _ error) {
 	if data == nil {
 		return none, nil
 	}
+	if own, ok := s.written.Peek(id); ok && own.sum == sha256.Sum256(data) {
+		return s.form.Copy(own.session), nil
+	}
 	last, _ := s.last.load(id)
 	session, err := s.form.Decode(data, last)
 	if errors.Is(err, ErrNewer) {
@@ -78,6 +90,7 @@ func (s *stored[S]) decode(id string, data []byte) (none S, _ error) {
 func (s *stored[S]) push(id string, apply func(S) S) *change[S] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	id = strings.Clone(id)
 	c := &change[S]{view: apply(s.view(id))}
 	c.Pending = s.shared.QueueSession(id, func(data []byte) ([]byte, error) {
 		session, unread := s.decode(id, data)
@@ -89,9 +102,13 @@ func (s *stored[S]) push(id string, apply func(S) S) *change[S] {
 		if errors.Is(unread, ErrNewer) {
 			return data, nil // A newer replica still needs it.
 		}
-		return s.form.Encode(c.result)
+		data, read, err := s.form.Encode(c.result)
+		if err == nil {
+			s.written.Add(id, encoding[S]{sha256.Sum256(data), read})
+		}
+		return data, err
 	})
-	s.latest.Add(strings.Clone(id), c)
+	s.latest.Add(id, c)
 	return c
 }
 

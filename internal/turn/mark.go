@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -179,6 +180,12 @@ func (c *Conversation) remember(s *state, at slot, m mark) {
 	l.Shared().Of(c.fw.Policy().Name).QueueMarks(c.scope(), len(m.Notice), func(stored ledger.Marks) {
 		var list []mark
 		if shared {
+			// A long chat has many short texts of one length, and most marks are new.
+			data, _ := stored.Get(name)
+			if grown, ok := appendMark(data, m); ok {
+				stored.Cache(name, grown)
+				return
+			}
 			list = readMarks(stored, name)
 		}
 		if i := slices.IndexFunc(list, func(other mark) bool { return other.Serial == m.Serial }); i >= 0 {
@@ -192,6 +199,17 @@ func (c *Conversation) remember(s *state, at slot, m mark) {
 		}
 		stored.Cache(name, data)
 	})
+}
+
+// appendMark adds a mark to a stored list without decoding that, if it is not in it and there is room.
+func appendMark(list []byte, m mark) ([]byte, bool) {
+	one, _ := json.Marshal(m) // These fields always can be.
+	serial := strconv.AppendUint([]byte(`"n":`), uint64(m.Serial), 10)
+	open, closed := bytes.CutSuffix(list, []byte("}]"))
+	if !closed || len(list)+len(one) >= maxStoredList || bytes.Contains(list, serial) {
+		return nil, false
+	}
+	return slices.Concat(open, []byte("},"), one, []byte("]")), true
 }
 
 // own notes a text as the model's, the application's or ours. One that was

@@ -67,7 +67,8 @@ func (c *Conversation) inBackground(class tollhouse.Class) bool {
 
 // decide screens an input on the conversation's record.
 func (c *Conversation) decide(ctx context.Context, in tollhouse.Input) (tollhouse.Decision, error) {
-	in.Thread, in.Visit = c.thread(ctx), c.Visit
+	// A pass is stored while the model thinks, and the reply's end waits for it.
+	in.Thread, in.Visit, in.Async = c.thread(ctx), c.Visit, true
 	if in.Conversation = c.ID; c.Wait {
 		return c.fw.Inspect(ctx, in)
 	}
