@@ -1,4 +1,4 @@
-"""Runs the manual's ```sh blocks, and follows its links.
+"""Runs the ```sh blocks of the manual and of earlier ones, and follows the manual's links.
 
 A page's blocks run in order in one shell, in a new folder that holds a copy of examples/ and,
 unless the page writes its own, a starter agent.yaml. Any failure fails the page, a 4xx or 5xx from
@@ -24,7 +24,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LINKED = [*MANUAL, *sorted(ROOT.glob("training/*.md")), *sorted(ROOT.glob("bench/*/*.md"))]
+EARLIER = sorted(ROOT.glob("testdata/manual/*/*.md"))
+LINKED = [*MANUAL, ROOT / "CHANGELOG.md"]
+LINKED += [*sorted(ROOT.glob("training/*.md")), *sorted(ROOT.glob("bench/*/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 LOCAL_PORT = re.compile(r"\b(127\.0\.0\.1|localhost|0\.0\.0\.0):([1-9]\d*)")
 BACKGROUND_SERVER = re.compile(r"(tollhouse (?:serve|demo)\b(?:\\\n|.)*?) &(?= *(#.*)?$)", re.M)
@@ -93,7 +95,7 @@ def run_blocks(script, binary, tmp_path):
 
 
 @needs_bash
-@pytest.mark.parametrize("page", [page for page in MANUAL if shell_blocks(page)], ids=name)
+@pytest.mark.parametrize("page", [p for p in MANUAL + EARLIER if shell_blocks(p)], ids=name)
 def test_the_shell_blocks_run(page, binary, tmp_path):
     status, output = run_blocks(shell_blocks(page), binary, tmp_path)
     if status:
