@@ -23,7 +23,7 @@ from .models import CLASSES, VERDICT_MAP, AgentConfig, Category, EvalResult, Tur
 from .recorder import TransitionRecorder, read_transitions
 from .session import Session
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CLASSES",
