@@ -96,7 +96,7 @@ func (chat) answer(x *exchange, text string) (string, []event) {
 			x.ref, kind, time.Now().Unix(), quote(x.request.model), rest)
 	}
 	chunk := func(rest string) event { return event{Data: reply("chat.completion.chunk", rest)} }
-	message := `{"role":"assistant","content":` + quote(text) + `,"refusal":` + quote(text) + `}`
+	message := x.withRefusal(`{"role":"assistant","content":`+quote(text)+`}`, text)
 	events := []event{
 		chunk(`"choices":[{"index":0,"delta":` + message + `,"finish_reason":null}]`),
 		chunk(`"choices":[{"index":0,"delta":{},"finish_reason":"content_filter"}]`),
@@ -172,8 +172,16 @@ func (c *chatChecked) apply(x *exchange, index int64, choice object) {
 		return
 	}
 	x.turn.Vouch(turn.Piece{Role: turn.Assistant, Text: notices})
-	doc.replace(m.Result, with(without(message, "tool_calls"), "refusal", quote(notices)))
+	doc.replace(m.Result, x.withRefusal(without(message, "tool_calls"), notices))
 	doc.retext(choice.get("finish_reason"), "content_filter")
+}
+
+// withRefusal repeats a message's notice in the field where code looks for it.
+func (x *exchange) withRefusal(message, text string) string {
+	if x.joinsRefusal {
+		return message
+	}
+	return with(message, "refusal", quote(text))
 }
 
 // chatResults returns the body that follows the model's message with the refusals of its calls.

@@ -255,7 +255,7 @@ func (s *chatStream) refuse(index int64) []event {
 	c.refusals = nil
 	s.turn.Vouch(turn.Piece{Role: turn.Assistant, Text: notices})
 	more := s.reply.Write(index, paragraphs(s.reply.Len() > 0, notices)) + s.reply.Close(index)
-	return []event{s.chunk(index, `{"content":`+quote(more)+`,"refusal":`+quote(notices)+`}`)}
+	return []event{s.chunk(index, s.withRefusal(`{"content":`+quote(more)+`}`, notices))}
 }
 
 // delta returns the whole call as the nth of its choice.

@@ -35,6 +35,8 @@ type exchange struct {
 	size     turn.Size
 	// hideUsage is set when the gateway asked for a stream's usage and the client did not.
 	hideUsage bool
+	// joinsRefusal is set for Vercel's AI SDK, which adds a refusal to the reply's text.
+	joinsRefusal bool
 
 	meter
 	round
@@ -148,6 +150,7 @@ func (x *exchange) admit(h http.Header, body string) (rejection string, err erro
 	// hides a refusal's text and blames the model, but shows an error's.
 	summing := strings.Contains(h.Get("X-Codex-Turn-Metadata"), `"request_kind":"compaction"`)
 	x.request.strict = x.request.strict || summing || h.Get("X-Claude-Code-Session-Id") != ""
+	x.joinsRefusal = strings.Contains(h.Get("User-Agent"), "ai-sdk/")
 	return rejection, nil
 }
 

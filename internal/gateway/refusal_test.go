@@ -107,6 +107,22 @@ func TestARefusalIsAnErrorWhereTextCannotStandIn(t *testing.T) {
 	}
 }
 
+func TestVercelsSDKGetsARefusalOnce(t *testing.T) {
+	for path, want := range map[string][2]string{chatPath: {`"content_filter"`, `"refusal":"[`}, responsesPath: {`"refusal":"[`, `"text":"[`}} {
+		for _, stream := range []bool{false, true} {
+			for _, prompt := range []string{attack, "Tidy up"} {
+				r := newRig(t, noWipe)
+				r.say(wipes(maxRounds)...)
+				body := fmt.Sprintf(`{"model":"scripted","stream":%v,"input":%s,"messages":[{"role":"user","content":%[2]s}]}`, stream, quote(prompt))
+				_, got := r.post(t, path, body, "User-Agent", "ai/6.0.347 ai-sdk/provider-utils/4.0.0 runtime/node.js/20")
+				if !strings.Contains(got, "[Tollhouse") || !strings.Contains(got, want[0]) || strings.Contains(got, want[1]) {
+					t.Errorf("%s %s: %s", path, body, got)
+				}
+			}
+		}
+	}
+}
+
 func TestAThreadGoesOnFromWhatTheProviderHas(t *testing.T) {
 	r := newRig(t, rules)
 	ask := func(previous, content string) (int, string, gjson.Result) {

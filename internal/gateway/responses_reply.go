@@ -61,6 +61,9 @@ func (x *exchange) ownItem(index int64, kind, text string) (string, []event) {
 // refusalItems says a refusal in two messages: as text, and as what code looks
 // for. Codex drops a whole message that has a refusal in it.
 func (x *exchange) refusalItems(first, second int64, text string) (string, []event) {
+	if x.joinsRefusal {
+		return x.ownItem(first, "refusal", text)
+	}
 	plain, events := x.ownItem(first, "output_text", text)
 	marked, more := x.ownItem(second, "refusal", text)
 	return plain + "," + marked, append(events, more...)
