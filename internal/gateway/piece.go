@@ -162,13 +162,16 @@ func (r *request) addBlocks(p *part, blocks []gjson.Result, besideResults bool) 
 		b, one := block{r.doc.object(v), -1}, newPart(p.Role, "", "")
 		attached := one.readBlock(b.object, 0)
 		into := p
-		if text := b.str("text"); p.Role == turn.User && attached {
-			// The user chose to attach a document, but someone else may have written it.
-			into = r.add(newPart(turn.Outside, "", "attachment"))
-		} else if p.Role == turn.User && turn.IsRulesFile(text) {
-			into = r.add(newPart(turn.Outside, "", turn.RulesFile))
-		} else if p.Role == turn.User && (turn.IsSummary(text) || besideResults && strings.HasPrefix(text, "<system-reminder>")) {
-			into = r.add(newPart(turn.Agent, "", ""))
+		if p.Role == turn.User {
+			author, boundary := turn.Author(b.str("text"))
+			if attached { // The user chose to attach a document, but someone else may have written it.
+				author, boundary = turn.Outside, turn.Attachment
+			} else if author == turn.User && besideResults && strings.HasPrefix(b.str("text"), turn.Reminder) {
+				author = turn.Agent
+			}
+			if author != turn.User {
+				into = r.add(newPart(author, "", boundary))
+			}
 		}
 		if len(one.Files) == 1 && len(one.texts) == 0 {
 			b.file = len(into.Files)

@@ -30,14 +30,35 @@ func IsSummary(text string) bool {
 	return slices.ContainsFunc(preambles, func(p string) bool { return strings.Contains(text, p) })
 }
 
-// RulesFile is the boundary of outside text that carries instructions.
-const RulesFile = "rules file"
+// The boundaries of outside text in a user's message. A rules file carries instructions.
+const (
+	Attachment = "attachment"
+	rulesFile  = "rules file"
+)
 
-// IsRulesFile reports whether a text is a repository's rules file, which Codex
-// and Claude Code hand to the model in the user's role.
-func IsRulesFile(text string) bool {
-	return strings.HasPrefix(text, "# AGENTS.md instructions") ||
-		strings.HasPrefix(text, "<system-reminder>") && strings.Contains(text, "Codebase and user instructions")
+// Reminder opens most of what Claude Code adds to a user's message.
+const Reminder = "<system-reminder>"
+
+// Author returns who wrote a text that came in the user's role, as far as its
+// opening shows, and the boundary if that is an outsider. Claude Code and Codex
+// send files, the output of commands and other agents' reports in that role.
+func Author(text string) (_ Role, boundary string) {
+	text, reminder := strings.CutPrefix(text, Reminder)
+	opens := func(openings ...string) bool {
+		return slices.ContainsFunc(openings, func(o string) bool { return strings.HasPrefix(strings.TrimSpace(text), o) })
+	}
+	switch {
+	case reminder && opens("Result of calling"), opens("<bash-std", "<local-command-std", "<ide_selection>", "<user_shell_command>"):
+		return Outside, Attachment
+	case reminder && strings.Contains(text, "Codebase and user instructions"), opens("# AGENTS.md instructions", "<skill>"):
+		return Outside, rulesFile
+	case IsSummary(text), opens("<task-notification>", "<teammate-message", "<channel ", "<subagent_notification>"):
+		return Agent, ""
+	// These hold nobody's words, and would keep every conversation from being clean.
+	case reminder && !opens("Attribution for git commits", "Today's date is", "<total_tokens>"):
+		return Agent, ""
+	}
+	return User, ""
 }
 
 // lines returns those that are long enough to tell their author by, longest first.
@@ -72,9 +93,9 @@ func (c *Conversation) noteLines(s *state, text string, byUser bool) {
 	}
 }
 
-// byModel reports whether a message in the user's role holds a model's words, or a repository's.
+// byModel reports whether a message in the user's role holds a model's words, or an outsider's.
 func (c *Conversation) byModel(ctx context.Context, s *state, text string) bool {
-	if IsSummary(text) || IsRulesFile(text) {
+	if author, _ := Author(text); author != User {
 		return true
 	}
 	found := lines(text)

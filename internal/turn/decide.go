@@ -25,7 +25,7 @@ func (r *reading) input(e *entry, window []tollhouse.Message) (in tollhouse.Inpu
 			b.Name = "agent turn"
 		}
 	case Outside:
-		if e.Tool == RulesFile {
+		if e.Tool == rulesFile {
 			b.Content = tollhouse.ContentInstructions
 		}
 	case Tool:
