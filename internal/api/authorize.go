@@ -9,20 +9,35 @@ import (
 	"github.com/tollhouse/tollhouse"
 )
 
+// callFields are what both routes that authorize take.
+type callFields struct {
+	Tool       string          `json:"tool"`
+	Args       json.RawMessage `json:"args"`
+	Dir        string          `json:"dir"`
+	ToolCallID Verbatim        `json:"tool_call_id"`
+	RequestID  Verbatim        `json:"request_id"`
+	Approval   string          `json:"approval"`
+	Unattended bool            `json:"unattended"`
+	Rejected   bool            `json:"rejected"`
+	Approver   string          `json:"approver"`
+}
+
 type authorizeRequest struct {
-	Conversation Verbatim        `json:"conversation_id"`
-	Tool         string          `json:"tool"`
-	Args         json.RawMessage `json:"args"`
-	Dir          string          `json:"dir"`
-	Thread       Verbatim        `json:"thread_id"`
-	Visit        Verbatim        `json:"key"`
-	ToolCallID   string          `json:"tool_call_id"`
-	RequestID    Verbatim        `json:"request_id"`
-	Approval     string          `json:"approval"`
-	Unattended   bool            `json:"unattended"`
-	Rejected     bool            `json:"rejected"`
-	Approver     string          `json:"approver"`
-	Wait         float64         `json:"wait"`
+	callFields
+	Conversation Verbatim `json:"conversation_id"`
+	Thread       Verbatim `json:"thread_id"`
+	Visit        Verbatim `json:"key"`
+	Wait         float64  `json:"wait"`
+}
+
+// readArgs takes an object, or the string in which a model's arguments often come.
+func readArgs(raw json.RawMessage) (args string, refused *refusal) {
+	if args = string(raw); args == "null" {
+		return "", nil
+	} else if args != "" && args[0] == '"' {
+		refused = decode(raw, "args", &args)
+	}
+	return args, refused
 }
 
 func authorizeCall(w http.ResponseWriter, r *http.Request) {
@@ -47,14 +62,10 @@ func (req *authorizeRequest) call() (call tollhouse.Call, refused *refusal) {
 	if req.Tool == "" {
 		return call, invalid(`"tool" is missing: send the tool's name, as in {"conversation_id": "c1", "tool": "refund", "args": {"amount": 20}}`)
 	}
-	args := string(req.Args)
-	// A model's arguments often come as JSON inside a string.
-	if args != "" && args[0] == '"' {
-		refused = decode(req.Args, "args", &args)
-	}
+	args, refused := readArgs(req.Args)
 	return tollhouse.Call{
 		Conversation: string(req.Conversation), Tool: req.Tool, Args: args, Dir: req.Dir,
-		Thread: string(req.Thread), Visit: string(req.Visit), ToolCallID: req.ToolCallID,
+		Thread: string(req.Thread), Visit: string(req.Visit), ToolCallID: string(req.ToolCallID),
 		RequestID: string(req.RequestID), Approval: req.Approval, Unattended: req.Unattended,
 		Rejected: req.Rejected, Approver: req.Approver, Wait: time.Duration(min(max(req.Wait, 0), 3600) * float64(time.Second)),
 	}, refused

@@ -49,16 +49,6 @@ type pieceJSON struct {
 	Votes       []tollhouse.Vote `json:"votes"`
 }
 
-// readArgs takes an object, or the string in which a model's arguments often come.
-func readArgs(raw json.RawMessage) (args string, refused *refusal) {
-	if args = string(raw); args == "null" {
-		return "", nil
-	} else if args != "" && args[0] == '"' {
-		refused = decode(raw, "args", &args)
-	}
-	return args, refused
-}
-
 // readTurn decodes the body into req, which is or embeds a turnRequest. If it
 // cannot, it writes the error and returns no conversation.
 func (s *server) readTurn(w http.ResponseWriter, r *http.Request, into interface{ common() *turnRequest }) (*turn.Conversation, []turn.Piece) {
@@ -257,27 +247,21 @@ func (s *server) takeReply(w http.ResponseWriter, r *http.Request) {
 	writeTurn(w, r, answer, err)
 }
 
-type turnCallRequest struct {
-	turnRequest
-	Tool       string          `json:"tool"`
-	Args       json.RawMessage `json:"args"`
-	ToolCallID Verbatim        `json:"tool_call_id"`
-	RequestID  Verbatim        `json:"request_id"`
-	Approval   string          `json:"approval"`
-	Unattended bool            `json:"unattended"`
-	Rejected   bool            `json:"rejected"`
-	Approver   string          `json:"approver"`
-}
-
 func (s *server) readCall(w http.ResponseWriter, r *http.Request) (*turn.Conversation, turn.Call) {
-	var req turnCallRequest
+	var req struct {
+		turnRequest
+		callFields
+	}
 	c, _ := s.readTurn(w, r, &req)
 	args, refused := readArgs(req.Args)
 	if c != nil && refused != nil {
 		refused.write(w)
 		c = nil
 	}
-	return c, turn.Call{ID: string(req.ToolCallID), Tool: req.Tool, Args: args, RequestID: string(req.RequestID), Approval: req.Approval, Unattended: req.Unattended, Rejected: req.Rejected, Approver: req.Approver}
+	return c, turn.Call{
+		ID: string(req.ToolCallID), Tool: req.Tool, Args: args, Dir: req.Dir, RequestID: string(req.RequestID),
+		Approval: req.Approval, Unattended: req.Unattended, Rejected: req.Rejected, Approver: req.Approver,
+	}
 }
 
 func (s *server) authorizeTurn(w http.ResponseWriter, r *http.Request) {

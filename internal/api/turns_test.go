@@ -159,3 +159,18 @@ func TestTurnRoutesNameTheFault(t *testing.T) {
 		}
 	}
 }
+
+func TestBothRoutesStartAPathFromTheCallsFolder(t *testing.T) {
+	data := t.TempDir()
+	policy := fmt.Sprintf("actions: {save: {args: {path: {under: [%q]}}}}", data)
+	h := New(Config{Firewall: adaptertest.Firewall(t, policy, tollhouse.Options{})})
+	t.Chdir(data)
+	for _, route := range []string{"/v1/authorize", "/v1/turns/call"} {
+		for dir, want := range map[string]string{data: "pass", t.TempDir(): "deny"} {
+			body, _ := json.Marshal(fields{"conversation_id": "c", "tool": "save", "args": fields{"path": "a.txt"}, "dir": dir})
+			if w := call(h, "POST", route, string(body)); gjson.Get(w.Body.String(), "action").Str != want {
+				t.Errorf("%s from %s: want %s, got %s", route, dir, want, w.Body)
+			}
+		}
+	}
+}

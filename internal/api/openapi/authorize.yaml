@@ -5,7 +5,12 @@ paths:
       summary: Hold a tool call to the action rules
       requestBody:
         required: true
-        content: {application/json: {schema: {$ref: "#/components/schemas/AuthorizeRequest"}}}
+        content:
+          application/json:
+            schema:
+              allOf:
+                - {$ref: "#/components/schemas/AuthorizeRequest"}
+                - properties: {wait: {type: number, description: Seconds to wait for a reviewer when approvals are in the inbox.}}
       responses:
         "200":
           description: The decision. Run the tool only if its action is pass.

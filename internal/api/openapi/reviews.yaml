@@ -126,7 +126,6 @@ components:
       properties:
         rejected: {type: boolean, description: A person said no to the ask.}
         approver: {type: string, description: Who answered. It is only recorded.}
-        wait: {type: number, description: Seconds to wait for a reviewer when approvals are in the inbox.}
     Decision:
       properties:
         stop: {type: string, enum: [attack, outage, doubt, leak, refused, held], description: Why it was stopped or would have been.}
