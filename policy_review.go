@@ -61,12 +61,12 @@ type Age string
 
 // Duration returns zero for an age that is empty, "off" or not valid.
 func (a Age) Duration() time.Duration {
-	d, _ := review.ParseAge(strings.ToLower(strings.ReplaceAll(string(a), " ", "")))
+	d, _ := review.ParseAge(string(a))
 	return max(d, 0)
 }
 
 func (a Age) check(c policyCheck) {
-	if d, ok := review.ParseAge(string(a)); a.Duration() == 0 && a != "" && a != "off" && (!ok || d != 0) {
+	if _, ok := review.ParseAge(string(a)); !ok && a != "" && a != "off" {
 		c.errorf("%.40q is not a length of time: give a number and its unit, such as 90s, 15m, 12h or 7d", string(a))
 	}
 }

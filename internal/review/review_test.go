@@ -337,6 +337,8 @@ func TestReviewSettingsAreChecked(t *testing.T) {
 	for settings, want := range map[string]string{
 		"keep: 7":                "such as 90s",
 		"keep: -1d":              "not a length of time",
+		"keep: 1M":               "not a length of time",
+		"stuck: 0 S":             "no time at all",
 		"kep: 7d":                "keep",
 		"approvals: slack":       "framework or inbox",
 		"wait: 2h":               "longer than an hour",
