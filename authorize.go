@@ -118,7 +118,9 @@ func (f *Firewall) authorize(ctx context.Context, call Call) (Decision, error) {
 // claims, its share of totals and its approval can be used again. Give it the
 // Call that Authorize had, which needs a RequestID. It may be repeated.
 func (f *Firewall) Release(ctx context.Context, call Call) error {
-	if !f.policy.HasRules(call.Tool) {
+	if objection, enforced := f.objection(&call); enforced && call.RequestID != "" {
+		call.objection = objection // It may have been approved.
+	} else if !f.policy.HasRules(call.Tool) {
 		return nil
 	} else if call.RequestID == "" {
 		return errors.New("the call has no request id: give it one when it is authorized, and the same one here")
@@ -151,7 +153,7 @@ func (f *Firewall) answer(ctx context.Context, call *Call, ruled bool) (action.A
 	if err := lane.Await(ctx, f.lanes.Tail(call.Conversation)); err != nil {
 		return action.Answer{}, err
 	}
-	c.Objection, c.Seen = call.objection, f.seen(ctx, call)
+	c.Seen = f.seen(ctx, call)
 	return f.actions.Authorize(ctx, c)
 }
 
@@ -171,7 +173,7 @@ func (c *Call) forRules() (action.Call, error) {
 	args, fromStruct, err := c.encodeArgs()
 	return action.Call{
 		Conversation: c.Conversation, Thread: c.Thread, Tool: c.Tool, Args: args, AnyCase: fromStruct, Dir: c.Dir,
-		RequestID: c.RequestID, Approval: c.Approval, Unattended: c.Unattended,
+		RequestID: c.RequestID, Approval: c.Approval, Unattended: c.Unattended, Objection: c.objection,
 	}, err
 }
 

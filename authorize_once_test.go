@@ -70,6 +70,22 @@ func TestReleaseGivesEverythingBack(t *testing.T) {
 	k.try("wire", `{"id": 2, "amount": 1}`, "deny args.amount.total")
 }
 
+func TestReleaseGivesBackTheApprovalOfACredential(t *testing.T) {
+	k := keeping(t, payRules, tollhouse.Options{})
+	for _, tool := range []string{"no_rules", "trial"} {
+		call := tollhouse.Call{Conversation: "c", Tool: tool, Args: `{"token": "ghp_` + `Wul4Zx9UkNdbE4FgJTpnA1ANkfqboYnrm6Bz"}`, RequestID: "r1"}
+		call.Approval = k.expect(call, "ask leaks.secrets").Approval
+		k.expect(call, "pass leaks.secrets")
+		if err := k.fw.Release(t.Context(), call); err != nil {
+			t.Fatal(err)
+		}
+		call.RequestID = "r2"
+		k.expect(call, "pass leaks.secrets")
+		call.RequestID = "r3"
+		k.expect(call, "ask leaks.secrets")
+	}
+}
+
 func TestALoggedCallRunsSoItCounts(t *testing.T) {
 	k := keeping(t, payRules, tollhouse.Options{})
 	if d := k.try("trial", `{"id": 1, "amount": 2}`, "pass args.amount.max"); d.ModeApplied != tollhouse.ModeLog {
