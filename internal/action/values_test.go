@@ -95,10 +95,12 @@ func TestShellAllow(t *testing.T) {
 
 func TestShellDeny(t *testing.T) {
 	sorts(t, shellRule(t, "", "sudo,git push"),
-		[]string{"echo sudo", "git pull $X", "X=1 make > log", "[ -f a ] && bash a.sh", "command -v sudo", "sh -c 'ls $X'", "ls {1..100000}"},
+		[]string{"echo sudo", "git pull $X", "X=1 make > log", "[ -f a ] && bash a.sh", "command -v sudo", "sh -c 'ls $X'", "ls {1..100000}",
+			"git -C . status", "git log --grep push", "git --no-pager stash list push", "git --git-dir=a stash push"},
 		[]string{
 			"sudo id", `s\udo id`, `$'\x73udo' id`, "/usr/bin/sudo id", "/usr/bin/su[d]o id", "{sudo,id}", "A=1 env -u B C=2 timeout -s 9 5 sudo id",
 			"X=sudo; $X id", "git $X", "git 'push'", "echo $(sudo id)", `bash -euo pipefail -c "sh -c 'sudo id'"`, "eval sudo id", `eval "ls $X"`,
+			"git -C . push", "git --no-pager -c a=b push origin", "git --git-dir=.git push",
 			"echo id | xargs -n1 sudo", "echo push | xargs git", "echo sudo id | sh", "sh <<E\nsudo id\nE", "env -S 'sudo id'", "trap 'sudo id' EXIT",
 			"alias l='sudo id'", "f() { sudo id; }", "case a in a) sudo id;; esac", "a=($(sudo id))", strings.Repeat("eval ", 50) + "ls",
 		})

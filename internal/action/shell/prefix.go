@@ -14,7 +14,7 @@ type Prefix []string
 func ParsePrefix(s string) (Prefix, error) {
 	commands, err := Parse(s)
 	commands = slices.DeleteFunc(commands, func(c *Command) bool { return c.Parent != nil })
-	if err != nil || len(commands) != 1 || len(commands[0].Writes)+len(commands[0].Reads) > 0 {
+	if err != nil || len(commands) != 1 || len(commands[0].Env)+len(commands[0].Words) == 0 || len(commands[0].Writes)+len(commands[0].Reads) > 0 {
 		return nil, errors.New("it is not the first words of one command")
 	}
 	var p Prefix
@@ -39,22 +39,29 @@ func (p Prefix) Begins(c *Command) bool {
 }
 
 // MayBegin reports whether a command could begin with p, once it is run. The
-// program may be in any folder.
+// program may be in any folder, and options may come between, as in git -C . push.
 func (p Prefix) MayBegin(c *Command) bool {
-	for i, want := range p {
-		if i == len(c.Words) {
-			return false
-		}
-		got := c.Words[i].Text
-		if i == 0 {
-			got, want = c.Name(), strings.ToLower(path.Base(want))
-		}
-		if !c.Words[i].Known() {
-			return true
-		}
-		if matched, _ := path.Match(strings.ReplaceAll(got, "[!", "[^"), want); !matched && got != want && !strings.Contains(got, "[[:") {
-			return false
-		}
+	if len(c.Words) == 0 || !mayBe(c.Name(), strings.ToLower(path.Base(p[0]))) {
+		return false
 	}
-	return true
+	rest, afterOption := p[1:], false
+	for _, word := range c.Args() {
+		option := strings.HasPrefix(word.Text, "-")
+		switch {
+		case len(rest) == 0, !word.Known():
+			return true
+		case mayBe(word.Text, rest[0]):
+			rest = rest[1:]
+		case !option && !afterOption: // After an option, it may be that one's value.
+			return false
+		}
+		afterOption = option && !strings.Contains(word.Text, "=")
+	}
+	return len(rest) == 0
+}
+
+// mayBe reports whether a word, which may be a pattern of file names, could become want.
+func mayBe(word, want string) bool {
+	matched, _ := path.Match(strings.ReplaceAll(word, "[!", "[^"), want)
+	return matched || word == want || strings.Contains(word, Hole) || strings.Contains(word, "[[:")
 }
