@@ -346,6 +346,19 @@ func TestARepositoryCanOnlyTighten(t *testing.T) {
 	d.try("make", "deny")
 }
 
+func TestARulesPathsStayPutWhenTheShellMoves(t *testing.T) {
+	everyAgent(t, func(d *desk) {
+		d.policy = `actions: {Write: {args: {file_path: {under: ["."], deny: ["secrets/**"], risks: {as: write, always: [tamper], protect: [ci.yaml]}}}}}`
+		for _, c := range [][3]string{
+			{"src", "../README.md", ""}, {"src", "../../a", "deny"}, {"secrets", "a", "deny"}, {"src", "../secrets/a", "deny"}, {"src", "../ci.yaml", "deny"},
+		} {
+			call := d.create(c[1])
+			call["cwd"] = filepath.Dir(d.write(c[0]+"/.keep", ""))
+			d.expect(call, c[2])
+		}
+	})
+}
+
 func TestAnApprovedCallTakesItsClaim(t *testing.T) {
 	d := newDesk(t, copilot)
 	d.policy = "actions: {Bash: {always: ask, once: [command]}}"

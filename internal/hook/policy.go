@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/action/place"
@@ -42,12 +43,7 @@ func fit(p *tollhouse.Policy, project string, protect []string) *tollhouse.Polic
 	for tool, rule := range p.Actions {
 		rule.Args = maps.Clone(rule.Args)
 		for name, arg := range rule.Args {
-			if arg.Risks != nil {
-				risks := *arg.Risks
-				risks.Project, risks.Protect = slices.Concat([]string{project}, risks.Project), slices.Concat(protect, risks.Protect)
-				arg.Risks = &risks
-				rule.Args[name] = arg
-			}
+			rule.Args[name] = anchored(arg, project, protect)
 		}
 		fitted.Actions[tool] = rule
 	}
@@ -61,6 +57,28 @@ func fit(p *tollhouse.Policy, project string, protect []string) *tollhouse.Polic
 		fitted.Settings.ModeByClass[tollhouse.Request] = tollhouse.ModeLog
 	}
 	return &fitted
+}
+
+// anchored starts a rule's relative paths from the project, and not from wherever the agent's shell has gone.
+func anchored(arg tollhouse.ArgRule, project string, protect []string) tollhouse.ArgRule {
+	inProject := func(paths []string) (all []string) {
+		for _, path := range paths {
+			all = append(all, place.Absolute(project, path))
+		}
+		return all
+	}
+	arg.Under, arg.Deny = inProject(arg.Under), slices.Clone(arg.Deny)
+	for _, pattern := range arg.Deny { // A pattern need not be a path, so it also stays as it is.
+		if !strings.HasPrefix(pattern, "*") && filepath.IsLocal(pattern) {
+			arg.Deny = append(arg.Deny, filepath.ToSlash(filepath.Join(place.Resolve(project), pattern)))
+		}
+	}
+	if arg.Risks != nil {
+		risks := *arg.Risks
+		risks.Project, risks.Protect = append([]string{project}, inProject(risks.Project)...), slices.Concat(protect, inProject(risks.Protect))
+		arg.Risks = &risks
+	}
+	return arg
 }
 
 // projectRules returns a policy of nothing but a repository's action rules, or
