@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -102,7 +103,7 @@ func (a *app) scan(ctx context.Context, fw *tollhouse.Firewall, in tollhouse.Inp
 			in.Payload = onlyServers(in.Payload)
 		}
 		read := in.Boundary
-		read.Args, _ = json.Marshal(map[string]string{"path": t.path}) // Strings always marshal.
+		read.Args, _ = json.Marshal(map[string]string{"path": cmp.Or(t.usual, t.path)}) // Strings always marshal.
 		in.Boundary.Content = fw.Policy().ContentOf(in.Class, read)
 		d, err := fw.Inspect(ctx, in)
 		if err != nil {

@@ -16,7 +16,9 @@ const stdinName = "-"
 
 // A target is a file to screen, or the reason why it cannot be.
 type target struct {
-	path  string
+	path string
+	// usual, if set, is the path that tells what kind of file it is.
+	usual string
 	stdin bool
 	err   error
 }

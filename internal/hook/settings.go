@@ -35,13 +35,16 @@ type settings struct {
 	entry func(command string, m moment) object
 }
 
-// Folder returns the user's folder of settings for the agent.
-func (s *settings) Folder() string {
+// Folder returns the user's folder of settings for the agent, and the name that it has unless a variable moves it.
+func (s *settings) Folder() (path, usual string) {
 	home, _ := os.UserHomeDir()
-	return cmp.Or(os.Getenv(s.folderVar), filepath.Join(cmp.Or(os.Getenv(s.homeVar), home, "~"), s.folder))
+	return cmp.Or(os.Getenv(s.folderVar), filepath.Join(cmp.Or(os.Getenv(s.homeVar), home, "~"), s.folder)), s.folder
 }
 
-func (s *settings) userFile() string { return filepath.Join(s.Folder(), s.file) }
+func (s *settings) userFile() string {
+	folder, _ := s.Folder()
+	return filepath.Join(folder, s.file)
+}
 
 // SettingsFile returns the file that holds a project's hooks, or with no project the user's.
 func (a *Agent) SettingsFile(project string) string {
