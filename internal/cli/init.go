@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -104,11 +105,12 @@ func writeStarter(path, policy string, force bool) error {
 	if force {
 		flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
 	}
+	_ = os.MkdirAll(filepath.Dir(path), 0o755) // If this fails, so does the next step.
 	f, err := os.OpenFile(path, flags, 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists: name another file, or overwrite it with --force", path)
 	} else if err != nil {
-		return fmt.Errorf("cannot write the policy: %w: choose a folder that exists and that you may write to", err)
+		return fmt.Errorf("cannot write the policy: %w: choose a folder that you may write to", err)
 	}
 	_, err = f.WriteString(policy)
 	return errors.Join(err, f.Close())
