@@ -76,17 +76,19 @@ func ownProgram(shared bool) (string, error) {
 		return "", err
 	}
 	listed, _ := exec.LookPath("tollhouse")
+	if shared && filepath.IsAbs(listed) { // From pip, it is a script that hands over to this program.
+		return "tollhouse", nil
+	}
 	own, _ := os.Stat(program)
 	if found, err := os.Stat(listed); err != nil || !filepath.IsAbs(listed) || !os.SameFile(own, found) {
 		return program, nil
-	} else if shared {
-		return "tollhouse", nil
 	}
 	return listed, nil
 }
 
 func (a *app) attach(cmd *cobra.Command, t attachment) error {
-	if _, err := a.hookPolicy(cmd); err != nil {
+	policy, err := a.hookPolicy(cmd)
+	if err != nil {
 		return err
 	}
 	if a.db == ":memory:" {
@@ -131,6 +133,9 @@ func (a *app) attach(cmd *cobra.Command, t attachment) error {
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "Tollhouse %s %s in %s, and the hook answers.\nPolicy: %s\n", state, t.agent.Title, t.file, cmp.Or(a.policy, "the coding preset"))
+	if keep := policy.Review.Keep; keep.Duration() > 0 {
+		fmt.Fprintf(&b, "What it stops is kept for %s, encrypted, so that tollhouse review can release a false alarm.\n", keep)
+	}
 	fmt.Fprintf(&b, "\nLeft for you to do:\n  - %s\n", strings.Join(todo, "\n  - "))
 	fmt.Fprintf(&b, "\nWhat these hooks cannot cover:\n  - %s\n  - This is no sandbox: a test suite, a package or a disguised script can do anything.\n", strings.Join(t.agent.Gaps, "\n  - "))
 	b.WriteString("\nTo see what its sessions did, run tollhouse task or tollhouse serve")

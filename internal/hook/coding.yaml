@@ -3,6 +3,9 @@
 # Tools go by Claude Code's names, whichever agent calls them.
 name: Coding agent
 
+review:
+  keep: 7d # what is stopped is kept, encrypted, so that "tollhouse review" can release it
+
 actions:
   Bash:
     args:
