@@ -77,6 +77,9 @@ func (f *Firewall) notifyBudget(thread string, g Grant) {
 	n := notify.Notice{Event: notify.Budget, Summary: summary, ThreadID: thread, Once: g.Code + thread, Path: "/"}
 	if thread != "" {
 		n.Path = "/task?id=" + url.QueryEscape(thread)
+		if f.policy.Name != "" { // Another agent may have a task with that id.
+			n.Path += "&agent=" + url.QueryEscape(f.policy.Name)
+		}
 	}
 	f.notices.Send(n)
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -28,13 +29,26 @@ func (s Shared) Claim() {
 	}
 }
 
+// Party returns what sets the agent's own marks apart, in a scope that all agents share. It is empty for the owner.
+func (s Shared) Party(ctx context.Context) (party string, err error) {
+	if owner := s.l.owner.Load(); owner != nil {
+		return s.stored(*owner, ""), nil
+	}
+	err = s.l.transact(ctx, []string{"owner"}, func(tx *ledgerdb.Tx) error { party = s.conversation(tx, "", true); return nil })
+	return party, err
+}
+
 // conversation returns the name under which the agent's conversation is stored.
 func (s Shared) conversation(tx *ledgerdb.Tx, id string, claim bool) string {
 	owner := s.l.owner.Load()
 	if owner == nil {
 		owner = s.findOwner(tx, claim)
 	}
-	if *owner == s.agent && !strings.Contains(id, agentMark) {
+	return s.stored(*owner, id)
+}
+
+func (s Shared) stored(owner, id string) string {
+	if owner == s.agent && !strings.Contains(id, agentMark) {
 		return id
 	}
 	return id + agentMark + strings.ReplaceAll(s.agent, agentMark, "\ufffd")

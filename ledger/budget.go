@@ -53,6 +53,9 @@ func (l *Ledger) Reserve(ctx context.Context, r Reservation) (id string, err err
 	if err := l.catchUp(ctx); err != nil { // A budget depends on the charges before it.
 		return "", fmt.Errorf("the ledger is unavailable: %w", err)
 	}
+	if held.thread, err = l.Shared().Of(confinedIn(ctx)).TaskID(ctx, held.thread); err != nil {
+		return "", err
+	}
 	if len(r.TagCaps) > 0 && held.thread != "" {
 		err := l.read(ctx, func(tx *ledgerdb.Tx) {
 			held.tags = decodeTags(tx.Text(`SELECT tags FROM tollhouse_tasks WHERE thread_id = ?`, held.thread)).with(held.tags)
@@ -81,7 +84,7 @@ func (l *Ledger) Reserve(ctx context.Context, r Reservation) (id string, err err
 		return held.id, nil
 	}
 	if errors.Is(err, ErrOverBudget) && held.thread != "" {
-		l.record(ctx, &change{Thread: held.thread, Park: true, End: &End{Status: Parked, Note: err.Error(), Agent: held.agent}}, 0, false)
+		l.record(ctx, &change{Thread: cleanID(r.ThreadID), Park: true, End: &End{Status: Parked, Note: err.Error(), Agent: held.agent}}, 0, false)
 	}
 	return "", err
 }

@@ -16,6 +16,8 @@ type change struct {
 	Reservation string `json:"reservation,omitempty"`
 	// Park makes End apply even to a task that has ended or not begun.
 	Park bool `json:"park,omitempty"`
+	// Confined names the agent, if it must stay out of others' tasks.
+	Confined string `json:"confined,omitempty"`
 
 	Entry    *Entry    `json:"entry,omitempty"`
 	Exit     *Exit     `json:"exit,omitempty"`
@@ -28,6 +30,7 @@ type change struct {
 
 // record queues a change that holds size bytes of free text, and reports whether it was committed.
 func (l *Ledger) record(ctx context.Context, c *change, size int, async bool) bool {
+	c.Confined = confinedIn(ctx)
 	e := &event{change: c, size: size}
 	return l != nil && l.enqueue(e) && !async && l.await(ctx, e, patience) && e.err == nil
 }
@@ -35,7 +38,7 @@ func (l *Ledger) record(ctx context.Context, c *change, size int, async bool) bo
 // prepare asks for what a change needs to read, and returns the function that
 // makes the change once the answers are in.
 func (g *group) prepare(c *change) (apply func()) {
-	t := g.tasks[c.Thread]
+	t := g.taskOf(c)
 	// A task's time never runs backwards, whatever the clock does.
 	at := later(c.At, t.UpdatedAt)
 	switch {
@@ -48,12 +51,15 @@ func (g *group) prepare(c *change) (apply func()) {
 	case c.Charge != nil:
 		return g.prepareCharge(t, c)
 	case c.Decision != nil:
-		visit := g.findVisitAt(t, c.Key, c.At)
-		return func() { g.decide(t, *c.Decision, visit(), c.At) }
+		d, visit := *c.Decision, g.findVisitAt(t, c.Key, c.At)
+		d.ThreadID = t.ThreadID
+		return func() { g.decide(t, d, visit(), c.At) }
 	case c.Review != nil:
 		return func() { g.keepReview(c.Review) }
 	case c.Gap != nil:
-		return func() { g.gap(t, *c.Gap) }
+		gap := *c.Gap
+		gap.ThreadID = t.ThreadID
+		return func() { g.gap(t, gap); t.adoptAgent(c.Confined) }
 	}
 	g.settle(`id = ?`, c.Reservation)
 	return func() {}

@@ -34,13 +34,16 @@ func (q DecisionQuery) outcomes() []string {
 }
 
 func (q DecisionQuery) filter() (f filter) {
-	for _, c := range [][2]string{{"thread_id", cleanID(q.ThreadID)}, {"conversation_id", cleanID(q.Conversation)},
+	for _, c := range [][2]string{{"conversation_id", cleanID(q.Conversation)},
 		{"boundary", cleanName(q.Boundary)}, {"class", cleanName(q.Class)}, {"category", cleanName(q.Category)},
 		{"verdict", cleanName(q.Verdict)}, {"mode", cleanName(q.Mode)}, {"agent", cleanName(q.Agent)}} {
 		f.add(c[1] != "", c[0]+` = ?`, c[1])
 	}
+	thread := cleanID(q.ThreadID)
+	f.add(thread != "" && q.Agent == "", `thread_id = ?`, thread)
+	f.add(thread != "" && q.Agent != "", `thread_id IN (?, ?)`, thread, apartID(thread, cleanName(q.Agent)))
 	f.add(q.Conversation != "", `conversation_id <> ''`) // as its index is defined
-	f.add(q.Agent != "", `agent <> ''`)
+	f.add(q.Agent != "" && thread == "", `agent <> ''`)
 	f.add(q.Outcome != "" && q.Outcome != "passed", `outcome <> ''`)
 	var outcomes []any
 	for _, o := range q.outcomes() {

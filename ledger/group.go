@@ -30,7 +30,7 @@ func (g *group) apply(events []*event) {
 	var threads []string
 	for _, e := range events {
 		if e.change != nil {
-			threads = append(threads, e.change.Thread)
+			threads = append(threads, e.change.threads()...)
 		} else if e.fetch != nil {
 			e.fetch(g)
 		}
@@ -43,12 +43,13 @@ func (g *group) apply(events []*event) {
 			wave = append(wave, func() { e.apply(g) })
 			continue
 		}
-		if inWave[e.change.Thread] {
+		id := commonID(e.change.Thread)
+		if inWave[id] {
 			g.run(wave)
 			wave = wave[:0]
 			clear(inWave)
 		}
-		inWave[e.change.Thread] = true
+		inWave[id] = true
 		wave = append(wave, g.prepare(e.change))
 	}
 	g.run(wave)

@@ -14,8 +14,9 @@ import (
 func (g *group) prepareCharge(t *task, change *change) (apply func()) {
 	c, r := *change.Charge, &reserved{}
 	c.At, c.Key, c.Reservation, c.Async, c.tallied = change.At, change.Key, change.Reservation, false, true
-	if c.Reservation != "" {
-		r = g.settle(`id = ? AND thread_id = ?`, c.Reservation, c.ThreadID)
+	if c.ThreadID = t.ThreadID; c.Reservation != "" {
+		ids := change.threads() // Another agent may have taken the id since it was reserved.
+		r = g.settle(`id = ? AND thread_id IN (?, ?)`, c.Reservation, ids[0], ids[len(ids)-1])
 	}
 	visit, place := g.findVisitAt(t, c.Key, c.At), g.findPlace(t, &c)
 	return func() {

@@ -241,7 +241,7 @@ func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) 
 		plan.Locks = append(plan.Locks, "writer "+name)
 		for _, e := range events {
 			if e.change != nil {
-				plan.Locks = append(plan.Locks, taskLock+e.change.Thread)
+				plan.Locks = append(plan.Locks, taskLock+commonID(e.change.Thread))
 			} else if e.lock != "" {
 				plan.Locks = append(plan.Locks, e.lock)
 			}

@@ -186,7 +186,7 @@ func (g *Guard) authorize(ctx context.Context, c Call, rule *Rule) (Answer, erro
 	if s.spends() {
 		var repeated bool
 		if repeated, err = g.claimedEarlier(ctx, s); err == nil {
-			err = g.store.Deeds(ctx, s.scopes, func(in []Marks) { a = s.settle(in, repeated) })
+			err = g.spend(ctx, s, func(in []Marks) { a = s.settle(in, repeated) })
 		}
 	}
 	a.Read = h.read

@@ -22,6 +22,8 @@ type settlement struct {
 	// scopes holds the call's task, or else its conversation, and then those of its claims.
 	scopes []string
 	claims []claim
+	// party keeps an agent's receipts, approvals and totals its own. Claims are everyone's.
+	party string
 }
 
 // A claim is where the mark of one deed is kept.
@@ -36,7 +38,19 @@ func markKey(secret []byte, kind, scope, tool string, parts ...string) string {
 }
 
 func (s *settlement) key(kind string, parts ...string) string {
-	return markKey(s.secret, kind, s.scopes[0], s.Tool, parts...)
+	return markKey(s.secret, kind+s.party, s.scopes[0], s.Tool, parts...)
+}
+
+func (s *settlement) inTask(deed string) string {
+	return markKey(s.secret, "deed", s.scopes[0], s.Tool, deed)
+}
+
+// spend runs fn alone on the marks that a settlement needs.
+func (g *Guard) spend(ctx context.Context, s *settlement, fn func([]Marks)) (err error) {
+	if s.party, err = g.store.Party(ctx); err != nil {
+		return err
+	}
+	return g.store.Deeds(ctx, s.scopes, fn)
 }
 
 func newSettlement(c Call, rule *Rule, secret []byte, args *value, failed refusal) *settlement {
@@ -50,7 +64,7 @@ func newSettlement(c Call, rule *Rule, secret []byte, args *value, failed refusa
 	}
 	for _, deed := range s.deeds {
 		if rule.OncePerTask {
-			s.claims = append(s.claims, claim{0, s.key("deed", deed)})
+			s.claims = append(s.claims, claim{0, s.inTask(deed)})
 			continue
 		}
 		// Each has a scope to itself, and so its own lock and its own age.
@@ -123,7 +137,7 @@ func (s *settlement) repeats(in []Marks) bool {
 	for i, c := range s.claims {
 		_, done := in[c.scope].Get(c.key)
 		// The rule may have been for one task when the claim was taken.
-		_, inTask := in[0].Get(s.key("deed", s.deeds[i]))
+		_, inTask := in[0].Get(s.inTask(s.deeds[i]))
 		if done || inTask || slices.Contains(s.claims[:i], c) {
 			return true
 		}
@@ -170,7 +184,7 @@ func (g *Guard) Release(ctx context.Context, c Call) error {
 	}
 	args, failed := rule.readArgs(c.Args)
 	if s := newSettlement(c, rule, secret, &args, failed); s.spends() {
-		return g.store.Deeds(ctx, s.scopes, s.release)
+		return g.spend(ctx, s, s.release)
 	}
 	return nil
 }
@@ -213,7 +227,7 @@ func (s *settlement) totals(task Marks, sign int64) (all totals) {
 		if a.Total == nil {
 			continue
 		}
-		t := total{a, markKey(s.secret, "total", s.scopes[0], s.rule.name, a.Path), new(big.Rat)}
+		t := total{a, markKey(s.secret, "total"+s.party, s.scopes[0], s.rule.name, a.Path), new(big.Rat)}
 		if stored, ok := task.Get(t.key); ok {
 			t.sum.SetString(string(stored))
 		}

@@ -22,6 +22,8 @@ type Marks interface {
 type Store interface {
 	// Secret returns the salt that all who share the store use.
 	Secret(ctx context.Context) ([]byte, error)
+	// Party tells this agent from others that share the store. It may be empty.
+	Party(ctx context.Context) (string, error)
 	// Conversation has fn read what is known of a conversation. The store may
 	// forget that as a whole.
 	Conversation(ctx context.Context, id string, fn func(Marks)) error
@@ -114,6 +116,8 @@ func (m *memory) Change(id string, _ int, fn func(Marks)) {
 }
 
 func (m *memory) EarlierClaims(context.Context) (map[string][]string, error) { return nil, nil }
+
+func (m *memory) Party(context.Context) (string, error) { return "", nil }
 
 func (m *memory) Deeds(_ context.Context, scopes []string, fn func([]Marks)) error {
 	m.mu.Lock()

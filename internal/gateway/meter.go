@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -40,7 +39,7 @@ func (m *meter) metered(o object) {
 func (x *exchange) enter() {
 	if l := x.fw.Ledger(); l != nil && x.client.thread == "" {
 		x.turn.Visit = x.ref
-		l.RecordEntry(context.Background(), ledger.Entry{ThreadID: x.turn.Thread, ToPhase: "model", Key: x.ref, Agent: x.fw.Policy().Name, Tags: x.tags(), Async: true})
+		l.RecordEntry(x.ctx, ledger.Entry{ThreadID: x.turn.Thread, ToPhase: "model", Key: x.ref, Agent: x.fw.Policy().Name, Tags: x.tags(), Async: true})
 	}
 }
 
@@ -79,7 +78,7 @@ func (x *exchange) finish(fault string) {
 	}
 	x.finished = true
 	x.settle()
-	switch l, ctx, thread := x.fw.Ledger(), context.Background(), x.turn.Thread; {
+	switch l, ctx, thread := x.fw.Ledger(), x.ctx, x.turn.Thread; {
 	case x.turn.Visit == "":
 	case fault != "":
 		l.CloseTask(ctx, ledger.End{ThreadID: thread, Status: ledger.Failed, Note: fault, Async: true})
