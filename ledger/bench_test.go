@@ -1,11 +1,12 @@
 package ledger_test
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -77,16 +78,13 @@ func BenchmarkRecord(b *testing.B) {
 	}
 }
 
-// BenchmarkRead reads ledgers of two sizes. Filling the larger takes a while:
-// set TOLLHOUSE_BENCH_DIR to a folder in which to keep them between runs.
+// BenchmarkRead reads ledgers of two sizes. Filling the larger takes minutes. To keep
+// them between runs, set TOLLHOUSE_BENCH_DIR to a folder or TOLLHOUSE_BENCH_URL to a PostgreSQL database.
 func BenchmarkRead(b *testing.B) {
-	dir := os.Getenv("TOLLHOUSE_BENCH_DIR")
-	if dir == "" {
-		dir = b.TempDir()
-	}
-	for _, visits := range []int{10_000, 1_000_000} {
+	dir := cmp.Or(os.Getenv("TOLLHOUSE_BENCH_DIR"), b.TempDir())
+	for _, visits := range ledgertest.Sizes(b) {
 		b.Run(name("visits=", visits), func(b *testing.B) {
-			s, tasks := store(filepath.Join(dir, name("visits-", visits)+".db")), visits/len(phases)
+			s, tasks := store(ledgertest.Kept(b, dir, name("visits_", visits))), visits/len(phases)
 			seed(b, s, tasks)
 			l := s.readOnly(b)
 			measure := func(what string, read func(i int) error) {
@@ -97,7 +95,7 @@ func BenchmarkRead(b *testing.B) {
 				})
 			}
 			measure("journey", func(i int) error {
-				_, err := l.Journey(ctx, name("task-", i*7919%tasks), ledger.Page{})
+				_, err := l.Journey(ctx, seededID(i*7919%tasks), ledger.Page{})
 				return err
 			})
 			for what, q := range map[string]ledger.TaskQuery{"tasks": {}, "tasks-by-cost": {Sort: "cost"}, "tasks-blocked": {Blocked: true}} {
@@ -108,28 +106,40 @@ func BenchmarkRead(b *testing.B) {
 	}
 }
 
-// seed records tasks of ten visits, ten charges and a decision, for 20 agents and 10,000 customers, unless they are there already.
+func seededID(i int) string { return fmt.Sprintf("task-%.16x", sha256.Sum256([]byte(name("", i)))) }
+
+// seed records tasks of ten visits, ten charges and a decision, for 20 agents and 10,000 customers,
+// unless they are there already. One in a hundred fails, and one early task alone is escalated.
 func seed(b *testing.B, s store, tasks int) {
 	l := s.open(b)
-	if len(l.Transitions(ctx, name("task-", tasks-1))) == 0 {
+	if len(l.Transitions(ctx, seededID(tasks-1))) == 0 {
 		noWait, cancel := context.WithCancel(ctx)
 		cancel()
 		for i := range tasks {
-			thread, verdict := name("task-", i), "pass"
-			for _, phase := range phases {
-				l.RecordEntry(noWait, ledger.Entry{ThreadID: thread, ToPhase: phase, Agent: name("agent-", i%20)})
-			}
-			if i%10 == 0 {
+			thread, agent, verdict, route, status := seededID(i), name("agent-", i%20), "pass", phases, ledger.Done
+			if i%100 == 3 {
+				route, status = append(phases[:9:9], "retry"), ledger.Failed
+			} else if i == 100 {
+				route = append([]string{"escalate"}, phases[1:]...)
+			} else if i%10 == 0 {
 				verdict = "block"
+			}
+			for _, phase := range route {
+				l.RecordEntry(noWait, ledger.Entry{ThreadID: thread, ToPhase: phase, Agent: agent})
 			}
 			for n := range 10 { // so that the smaller ledger has all the values too
 				l.RecordCharge(noWait, ledger.Charge{ThreadID: thread, NanoUSD: new(int64(i % 977)), Tags: ledger.Tags{"customer": name("c", (10*i+n)%10_000)}})
 			}
-			l.RecordDecision(noWait, ledger.Decision{ThreadID: thread, Boundary: "fetch", Verdict: verdict})
-			l.CloseTask(noWait, ledger.End{ThreadID: thread})
-			if i%1000 == 999 {
+			l.RecordDecision(noWait, ledger.Decision{ThreadID: thread, Agent: agent, Boundary: "fetch", Verdict: verdict})
+			l.CloseTask(noWait, ledger.End{ThreadID: thread, Status: status})
+			if i%200 == 199 {
 				flush(b, l)
 			}
+		}
+		flush(b, l)
+		ok(b, ledger.Shelve(l, ctx))
+		if s.remote() {
+			s.exec(b, `VACUUM ANALYZE`) // as the server does by itself within minutes
 		}
 	}
 	ok(b, l.Close(ctx))

@@ -41,7 +41,9 @@ func (j *Journey) readForeign(tx *ledgerdb.Tx, thread string, p Page) {
 	for _, row := range transitions(tx, thread) {
 		v := Visit{Transition: row, Attempts: 1}
 		if t.adopt(&v); v.ID > p.After {
-			visits.add(v, 0)
+			if p.Skip--; p.Skip < 0 {
+				visits.add(v, 0)
+			}
 		}
 	}
 	j.Task = t.Task

@@ -42,6 +42,7 @@ func transitions(tx *ledgerdb.Tx, thread string) []Transition {
 // A Page selects a part of a journey.
 type Page struct {
 	After int64 // the Next of the previous page
+	Skip  int64 // visits to leave out after that
 	Limit int   // visits; zero means 500, and the most is 10,000 or 8 MiB of notes
 }
 
@@ -90,6 +91,26 @@ func (l *Ledger) Journey(ctx context.Context, threadID string, p Page) (*Journey
 	return j, nil
 }
 
+// Ending returns the id of the visit in which a task failed or was parked, or 0.
+func (l *Ledger) Ending(ctx context.Context, t Task) (visit int64, err error) {
+	if t.State != StateFailed && t.State != StateParked {
+		return 0, nil
+	}
+	return l.readNumber(ctx, `SELECT transition_id FROM task_transitions WHERE thread_id = ? AND to_phase = ?
+		ORDER BY thread_id DESC, transition_id DESC LIMIT 1`, t.ThreadID, t.Phase)
+}
+
+// VisitsBefore counts a task's visits that came before one of them. It returns 0 for a visit that is not the task's.
+func (l *Ledger) VisitsBefore(ctx context.Context, t Task, visit int64) (int64, error) {
+	return l.readNumber(ctx, `SELECT COUNT(*) FROM task_transitions WHERE thread_id = ?
+		AND transition_id < (SELECT transition_id FROM task_transitions WHERE transition_id = ? AND thread_id = ?)`, t.ThreadID, visit, t.ThreadID)
+}
+
+func (l *Ledger) readNumber(ctx context.Context, sql string, args ...any) (n int64, err error) {
+	err = l.readAny(ctx, func(tx *ledgerdb.Tx, _ bool) error { n = tx.Int(sql, args...); return nil })
+	return n, err
+}
+
 // A list takes rows until it has its limit of them or of text.
 type list[T any] struct {
 	limit, text int
@@ -115,6 +136,10 @@ func (j *Journey) setVisits(visits *list[Visit]) {
 
 func (j *Journey) read(tx *ledgerdb.Tx, p Page) {
 	thread, visits := j.Task.ThreadID, visitList(p)
+	if p.Skip > 0 {
+		p.After = cmp.Or(tx.Int(`SELECT transition_id FROM task_transitions WHERE thread_id = ? AND transition_id > ?
+			ORDER BY transition_id LIMIT 1 OFFSET ?`, thread, p.After, p.Skip-1), math.MaxInt64-1)
+	}
 	tx.Query(func(r ledgerdb.Row) { v := scanVisit(r); visits.add(v, min(len(v.Note), maxNote)) }, `SELECT `+visitColumns+` FROM task_transitions
 		WHERE thread_id = ? AND transition_id > ? ORDER BY transition_id LIMIT ?`, thread, p.After, visits.limit+1)
 	j.setVisits(visits)

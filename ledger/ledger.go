@@ -88,6 +88,7 @@ func Open(ctx context.Context, driver ledgerdb.Driver) (*Ledger, error) {
 		l.adoptOrphans()
 		go l.write(background, opened)
 		go l.keepErasing(background)
+		go l.keepShelving(background)
 		select {
 		case err = <-opened:
 		case <-time.After(longestWait):

@@ -203,16 +203,20 @@ func (g *group) update(t *task, v *Visit) {
 }
 
 // tallyVisit adds a visit to the totals, or with a sign of -1 takes it out.
-func (g *group) tallyVisit(v *Visit, sign int64) {
-	values := ledgerdb.Values{1}
-	if !v.ExitedAt.IsZero() {
-		values = ledgerdb.Values{1, 1, v.Worked(v.ExitedAt).Microseconds(), v.Waited.Microseconds()}
+func (g *group) tallyVisit(v *Visit, sign int64) { g.tallyEdge(v, sign, v.values()) }
+
+func (v *Visit) values() ledgerdb.Values {
+	if v.ExitedAt.IsZero() {
+		return ledgerdb.Values{1}
 	}
-	g.tallyEdge(v, sign, values)
+	return ledgerdb.Values{1, 1, v.Worked(v.ExitedAt).Microseconds(), v.Waited.Microseconds()}
 }
 
 func (g *group) tallyEdge(v *Visit, sign int64, values ledgerdb.Values) {
 	g.totals.Add(ledgerdb.Edges, sign, values, cleanName(v.FromPhase), cleanName(v.ToPhase))
+	if t := g.tasks[v.ThreadID]; t != nil && t.stored.Visits >= longTask {
+		g.totals.Add(phasesOf(t.ThreadID), sign, values, cleanName(v.ToPhase))
+	}
 }
 
 // findVisit looks for the visit with a key, or with no key the newest open one.

@@ -46,7 +46,7 @@ func (l *Ledger) Prune(ctx context.Context, q PruneQuery) (Pruned, error) {
 		return p.total, errReadOnly
 	}
 	err := l.catchUp(ctx)
-	for _, step := range []func(context.Context) error{p.tasks, p.strays, p.reviews, p.conversations, p.marks, p.sums} {
+	for _, step := range []func(context.Context) error{p.tasks, p.shelves, p.strays, p.reviews, p.conversations, p.marks, p.sums} {
 		if err == nil {
 			err = step(ctx)
 		}
@@ -97,7 +97,7 @@ func (p *pruner) each(ctx context.Context, lock string, find func(after candidat
 			tx.Query(func(r ledgerdb.Row) {
 				if rows < pruneBatch {
 					after = candidate{r.Text(), r.Int(), r.Int()}
-					names, locks, rows = append(names, after.name), append(locks, lock+after.name, lock+withoutAgent(after.name)), rows+after.rows
+					names, locks, rows = append(names, after.name), append(locks, lock+after.name, lock+withoutAgent(after.name), lock+commonID(after.name)), rows+after.rows
 				}
 			}, query+` LIMIT 200`, args...)
 		})
@@ -134,6 +134,8 @@ func (p *pruner) task(g *group, n *Pruned, thread string) {
 	if t.State == "" || t.UpdatedAt.UnixMicro() >= p.before || len(t.open.all) > 0 && !p.open {
 		return
 	}
+	t.stored.Visits = 0 // Its own sums are deleted, not counted down.
+	tx.Exec(`DELETE FROM tollhouse_rollups WHERE kind = ?`, phasesOf(thread))
 	visits := map[int64]*Visit{}
 	tx.Query(func(r ledgerdb.Row) {
 		v := scanVisit(r)

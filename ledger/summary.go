@@ -27,6 +27,7 @@ type task struct {
 	revision   int64 // counts changes to its visits
 	// revised has the ids of the visits that a wide task's latest revisions changed.
 	revised []string
+	shelf   int64
 
 	stored  Task // its State is empty if there is no row yet
 	open    openVisits
@@ -94,7 +95,8 @@ func (g *group) load(threads ...string) {
 		t := g.tasks[stored.ThreadID]
 		t.Task, t.stored = stored, stored
 		t.lastVisit, t.breakVisit, t.held, t.revision, t.revised = r.Int(), r.Int(), r.Int(), r.Int(), strings.Fields(r.Text())
-	}, `SELECT `+taskColumns+`, last_visit, break_visit, held_nano_usd, revision, revised FROM tollhouse_tasks WHERE thread_id = ?`, unknown)
+		t.shelf = r.Int()
+	}, `SELECT `+taskColumns+`, last_visit, break_visit, held_nano_usd, revision, revised, shelf FROM tollhouse_tasks WHERE thread_id = ?`, unknown)
 	g.tx.QueryEach(g.scanOpen, selectOpen, narrow)
 	g.tx.Sync()
 	for _, thread := range unknown {
@@ -164,6 +166,12 @@ func (g *group) saveTask(t *task) {
 	if t.Cost != t.stored.Cost || t.Tokens != t.stored.Tokens || t.held != 0 {
 		columns += `, nano_usd, charges, unpriced, held_nano_usd, ` + tokenColumns
 		args = append(append(args, t.Cost.NanoUSD, t.Cost.Charges, t.Cost.Unpriced, t.held), t.Tokens.args()...)
+	}
+	if t.shelf != 0 { // Its shelf's filter knows only what it was.
+		columns, args, t.shelf = columns+`, shelf`, append(args, 0), 0
+	}
+	if t.stored.Visits < longTask && t.Visits >= longTask {
+		g.beginSums(t)
 	}
 	if fresh {
 		g.tx.Exec(`INSERT INTO tollhouse_tasks (`+columns+`, started_at, thread_id) VALUES (`+placeholders(len(args)+2)+`)`,

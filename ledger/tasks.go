@@ -101,16 +101,23 @@ func (l *Ledger) Tasks(ctx context.Context, q TaskQuery) (page []Task, next stri
 	// Each index begins with the state, so one serves filtered and unfiltered
 	// pages alike. Ids are picked first, which an index can do without the rows.
 	limit := pageSize(q.Limit, 50, 1000)
-	order := ` ORDER BY ` + column + direction + `, thread_id` + direction + ` LIMIT ` + strconv.Itoa(limit+1)
-	var parts []string
-	var args []any
-	for _, state := range wanted {
-		parts = append(parts, `SELECT * FROM (SELECT thread_id, `+column+` FROM tollhouse_tasks WHERE state = '`+string(state)+`'`+f.sql+order+`) AS t`)
-		args = append(args, f.args...)
+	order := func(key string) string {
+		return ` ORDER BY ` + key + direction + `, thread_id` + direction + ` LIMIT ` + strconv.Itoa(limit+1)
 	}
 	err = l.read(ctx, func(tx *ledgerdb.Tx) {
+		var parts []string
+		var args []any
+		shelves := catalogue{}
+		for _, state := range wanted {
+			within, shelved := q.within(tx, shelves, state, f)
+			key := column
+			if shelved { // The sum keeps the planner from walking a whole index for its order.
+				key += ` + 0`
+			}
+			parts, args = append(parts, `SELECT * FROM (SELECT thread_id, `+column+within.sql+order(key)+`) AS t`), append(args, within.args...)
+		}
 		page = ledgerdb.All(tx, scanTask, `SELECT `+taskColumns+` FROM tollhouse_tasks WHERE thread_id IN
-			(SELECT thread_id FROM (`+strings.Join(parts, ` UNION ALL `)+order+`) AS picked)`+order, args...)
+			(SELECT thread_id FROM (`+strings.Join(parts, ` UNION ALL `)+order(column)+`) AS picked)`+order(column), args...)
 		findTheirBudget(tx, true).markTasks(page)
 	})
 	if len(page) > limit {
@@ -136,12 +143,44 @@ func (q TaskQuery) CursorAt(t Task) string {
 func (l *Ledger) CountTasks(ctx context.Context, q TaskQuery, most int) (n int64, err error) {
 	f, wanted := q.filter(l.db.Contains)
 	err = l.read(ctx, func(tx *ledgerdb.Tx) {
+		shelves := catalogue{}
 		for _, state := range wanted {
-			n += tx.Int(`SELECT COUNT(*) FROM (SELECT 1 FROM tollhouse_tasks WHERE state = '`+string(state)+`'`+f.sql+` LIMIT ?) AS t`,
-				append(slices.Clone(f.args), int64(most)-n)...)
+			within, shelved := q.within(tx, shelves, state, f)
+			within.add(q.Agent != "" && !shelved, `agent <> ''`) // A count needs no order, so an index of running tasks serves.
+			n += tx.Int(`SELECT COUNT(*) FROM (SELECT 1`+within.sql+` LIMIT ?) AS t`, append(within.args, int64(most)-n)...)
 		}
 	})
 	return n, err
+}
+
+// within returns the FROM and WHERE of the tasks in one state that pass f, and whether it names their shelves.
+func (q TaskQuery) within(tx *ledgerdb.Tx, c catalogue, state State, f filter) (_ filter, shelved bool) {
+	f = filter{` FROM tollhouse_tasks WHERE state = '` + string(state) + `'` + f.sql, slices.Clone(f.args)}
+	f.add(q.Agent != "" && state != StateRunning, `agent <> '' AND state <> 'running'`) // as its index is defined
+	shelves := c.narrow(tx, q.terms(state))
+	if shelves != nil {
+		f.add(true, `shelf IN (`+placeholders(len(shelves))+`)`, shelves...)
+	}
+	return f, shelves != nil
+}
+
+// fold returns the same for texts that differ only in letter case.
+func fold(s string) []rune {
+	runes := []rune(s)
+	for i, r := range runes {
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			runes[i] = min(runes[i], other)
+		}
+	}
+	return runes
+}
+
+// ownStatus returns the status that q asks for, unless that is a State.
+func (q TaskQuery) ownStatus() string {
+	if slices.Contains(states, State(strings.ToLower(q.Status))) {
+		return ""
+	}
+	return cleanName(q.Status)
 }
 
 // letterCases returns each character of s in all its cases.
@@ -157,12 +196,10 @@ func letterCases(s string) (cases []string) {
 }
 
 func (q TaskQuery) filter(contains func([]string) (string, string)) (f filter, wanted []State) {
-	wanted = states
-	if state := State(strings.ToLower(q.Status)); slices.Contains(states, state) {
-		wanted = []State{state}
-	} else {
-		f.add(q.Status != "", `lower(status) = lower(?)`, cleanName(q.Status))
+	if wanted = states; q.Status != "" && q.ownStatus() == "" {
+		wanted = []State{State(strings.ToLower(q.Status))}
 	}
+	f.add(q.ownStatus() != "", `lower(status) = lower(?)`, q.ownStatus())
 	operator, pattern := contains(letterCases(cleanText(q.Search, maxID)))
 	f.add(q.Search != "", `thread_id `+operator+` ?`, pattern)
 	f.add(q.Visited != "", `EXISTS (SELECT 1 FROM task_transitions v WHERE v.thread_id = tollhouse_tasks.thread_id AND v.to_phase = ?)`, cleanName(q.Visited))

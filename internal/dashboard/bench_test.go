@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/internal/testkit/ledgertest"
+	"github.com/tollhouse/tollhouse/ledger"
+	"github.com/tollhouse/tollhouse/ledger/postgres"
 	"github.com/tollhouse/tollhouse/ledger/sqlite"
 )
 
@@ -23,27 +26,34 @@ func (s *site) measure(b *testing.B, name, path string) {
 }
 
 // BenchmarkPages draws each page from the two ledgers that BenchmarkRead in
-// package ledger leaves in TOLLHOUSE_BENCH_DIR.
+// package ledger leaves in TOLLHOUSE_BENCH_DIR, or at TOLLHOUSE_BENCH_URL.
 func BenchmarkPages(b *testing.B) {
 	fw, err := tollhouse.New(nil, nil)
 	ok(b, err)
-	sizes, sites := []int{10_000, 1_000_000}, map[int]*site{}
+	sizes, sites, task := ledgertest.Sizes(b), map[int]*site{}, ""
 	for _, visits := range sizes {
-		path := filepath.Join(os.Getenv("TOLLHOUSE_BENCH_DIR"), fmt.Sprintf("visits-%d.db", visits))
-		if _, err := os.Stat(path); err != nil {
-			b.Skip("set TOLLHOUSE_BENCH_DIR to a folder, and fill it with: go test ./ledger -run '^$' -bench Read")
+		place, open := ledgertest.Kept(b, os.Getenv("TOLLHOUSE_BENCH_DIR"), fmt.Sprint("visits_", visits)), sqlite.OpenReadOnly
+		if strings.Contains(place, "://") {
+			open = postgres.OpenReadOnly
 		}
-		l, err := sqlite.OpenReadOnly(ctx, path)
+		l, err := open(ctx, place)
 		ok(b, err)
 		defer func() { ok(b, l.Close(ctx)) }()
+		early, _, _ := l.Tasks(ctx, ledger.TaskQuery{Ascending: true})
+		if len(early) == 0 {
+			b.Skip("set TOLLHOUSE_BENCH_DIR to a folder, and fill it with: go test ./ledger -run '^$' -bench Read")
+		}
+		task = early[0].ThreadID
 		sites[visits] = &site{TB: b, url: "http://localhost", handler: api.New(api.Config{Mounts: Mounts(Config{Ledger: l, Firewall: fw})})}
 		sites[visits].read("/", http.StatusOK) // The first page parses the templates.
 	}
 	for _, page := range [][2]string{
 		{"overview", "/?period=30d"}, {"tasks", "/tasks"}, {"tasks-by-cost", "/tasks?sort=cost"}, {"tasks-blocked", "/tasks?blocked=true"},
-		{"tasks-stuck", "/tasks?stuck=15m"}, {"tasks-search-common", "/tasks?search=task"}, {"tasks-search-absent", "/tasks?search=absent"},
-		{"tasks-phase-absent", "/tasks?phase=plan"}, {"task", "/task?id=task-500"}, {"firewall", "/firewall"},
-		{"costs", "/costs"}, {"tasks-of-agent", "/tasks?agent=agent-7"},
+		{"tasks-stuck", "/tasks?stuck=15m"}, {"tasks-of-agent", "/tasks?agent=agent-7"},
+		{"search-common", "/tasks?search=task"}, {"search-one", "/tasks?search=" + task[8:16]}, {"search-absent", "/tasks?search=0badc0de"},
+		{"phase-common", "/tasks?phase=send"}, {"phase-of-failures", "/tasks?phase=retry"}, {"phase-absent", "/tasks?phase=plan"},
+		{"visited-common", "/tasks?visited=draft"}, {"visited-once", "/tasks?visited=escalate"},
+		{"task", "/task?id=" + task}, {"firewall", "/firewall"}, {"costs", "/costs"},
 		{"decisions", "/decisions?verdict=block"}, {"decision", "/decisions/500"}, {"live", "/live"},
 	} {
 		for _, visits := range sizes {
@@ -52,13 +62,17 @@ func BenchmarkPages(b *testing.B) {
 	}
 }
 
-// BenchmarkLongJourney opens a journey of 20,000 visits, beside one that fills a single page.
+// BenchmarkLongJourney opens a journey of 20,000 charged visits, beside one that fills a single page.
 func BenchmarkLongJourney(b *testing.B) {
-	s := newSite(b, "")
-	s.walk("short", visitsPerPage)
-	s.walk("long", 20_000)
-	shows(b, s.read("/task?id=long&page=200", http.StatusOK), "Visits 19,901–20,000 of 20,000")
-	s.measure(b, "visits=100", "/task?id=short")
-	s.measure(b, "visits=20000/first", "/task?id=long")
-	s.measure(b, "visits=20000/last", "/task?id=long&page=200")
+	for name, open := range map[string]func(testing.TB) *site{"sqlite": func(t testing.TB) *site { return newSite(t, "") }, "postgres": postgresSite} {
+		b.Run(name, func(b *testing.B) {
+			s := open(b)
+			s.walk("short", visitsPerPage)
+			s.walk("long", 20_000)
+			shows(b, s.read("/task?id=long&page=200", http.StatusOK), "Visits 19,901–20,000 of 20,000")
+			s.measure(b, "visits=100", "/task?id=short")
+			s.measure(b, "visits=20000/first", "/task?id=long")
+			s.measure(b, "visits=20000/last", "/task?id=long&page=200")
+		})
+	}
 }

@@ -106,14 +106,16 @@ func TestLongJourneyIsPaged(t *testing.T) {
 		shows(t, s.read("/", http.StatusOK), "ping → pong: 128 visits")
 	}
 	t.Run("sqlite", func(t *testing.T) { test(t, newSite(t, "")) })
-	t.Run("postgres", func(t *testing.T) {
-		db := ledgertest.Postgres(t)
-		writer, err := postgres.Open(ctx, db)
-		ok(t, err)
-		reader, err := postgres.OpenReadOnly(ctx, db)
-		ok(t, err)
-		test(t, serveLedgers(t, writer, reader, nil, ""))
-	})
+	t.Run("postgres", func(t *testing.T) { test(t, postgresSite(t)) })
+}
+
+func postgresSite(t testing.TB) *site {
+	db := ledgertest.Postgres(t)
+	writer, err := postgres.Open(ctx, db)
+	ok(t, err)
+	reader, err := postgres.OpenReadOnly(ctx, db)
+	ok(t, err)
+	return serveLedgers(t, writer, reader, nil, "")
 }
 
 func TestSignInLeadsOnlyToOwnPages(t *testing.T) {

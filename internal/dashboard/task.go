@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,29 +43,41 @@ func (d *dashboard) task(r *http.Request) (page, error) {
 	if err := errors.Join(badPage, badVisit); err != nil {
 		return page{}, err
 	}
-	j, err := d.Ledger.Journey(ctx, id, ledger.Page{Limit: visitsPerPage})
-	if errors.Is(err, ledger.ErrNoTask) || err == nil && !api.CallerOf(ctx).MayRead(j.Task) {
+	// An address names the agent where the id alone could be another's.
+	stored, err := d.Ledger.Shared().Of(agentOf(r)).TaskID(ctx, id)
+	if err != nil {
+		return page{}, err
+	}
+	caller := api.CallerOf(ctx)
+	j, err := d.Ledger.Journey(ctx, stored, ledger.Page{Limit: 1})
+	if errors.Is(err, ledger.ErrNoTask) && caller.Agent == "" { // The agent was a guest in it.
+		j, err = d.Ledger.Journey(ctx, id, ledger.Page{Limit: 1})
+	}
+	if errors.Is(err, ledger.ErrNoTask) || err == nil && !caller.MayRead(j.Task) {
 		return page{}, &problem{http.StatusNotFound, "No such task", "Nothing is recorded under the id “" + shorten(200, id) + "”.",
 			"It may have been pruned, or may not have started yet. If it starts, it appears here."}
 	} else if err != nil {
 		return page{}, err
 	}
-	account, err := d.Ledger.Account(ctx, id)
+	ending, err := d.Ledger.Ending(ctx, j.Task)
+	if wanted := cmp.Or(visit, ending); err == nil && wanted > 0 && (visit > 0 || n == 0) {
+		n, err = d.Ledger.VisitsBefore(ctx, j.Task, wanted)
+		n = n/visitsPerPage + 1
+	}
 	if err != nil {
 		return page{}, err
 	}
-	ending := endingVisit(j.Task, account)
-	if wanted := cmp.Or(visit, ending); visit > 0 || n == 0 {
-		n = int64(max(slices.IndexFunc(account.Visits, func(v ledger.VisitAccount) bool { return v.ID == wanted }), 0)/visitsPerPage + 1)
-	}
+	n = max(n, 1)
 	skipped := (n - 1) * visitsPerPage
-	if skipped > 0 {
-		if skipped >= int64(len(account.Visits)) {
-			return page{}, badRequest("This task has %s, so it has no page %d.", plural(j.Task.Visits, "visit"), n)
-		}
-		if j, err = d.Ledger.Journey(ctx, id, ledger.Page{After: account.Visits[skipped-1].ID, Limit: visitsPerPage}); err != nil {
-			return page{}, err
-		}
+	if skipped > 0 && skipped >= j.Task.Visits {
+		return page{}, badRequest("This task has %s, so it has no page %d.", plural(j.Task.Visits, "visit"), n)
+	}
+	if j, err = d.Ledger.Journey(ctx, j.Task.ThreadID, ledger.Page{Skip: skipped, Limit: visitsPerPage}); err != nil {
+		return page{}, err
+	}
+	account, err := d.Ledger.Account(ctx, j)
+	if err != nil {
+		return page{}, err
 	}
 
 	v := taskView{Task: j.Task, Budget: nano(d.policyOf(j.Task.Agent).Budget.TaskUSD), Truncated: j.Truncated}
@@ -81,7 +92,7 @@ func (d *dashboard) task(r *http.Request) (page, error) {
 		v.Phases = append(v.Phases, phaseTotal{p, loadCost(p.Load)})
 	}
 	v.Timeline = drawTimeline(j, skipped == 0, now)
-	v.Timeline.account(account, v.Budget, v.Cost)
+	v.Timeline.account(j, account, v.Budget, v.Cost)
 	for _, row := range v.Timeline.Rows {
 		row.Open = row.Open || row.ID == visit
 		if row.ID == ending { // An older ledger has the reason on the visit alone.
@@ -93,18 +104,6 @@ func (d *dashboard) task(r *http.Request) (page, error) {
 	}
 	v.Pager = visitPager(j, n)
 	return page{template: "task", Title: shorten(80, v.ThreadID), Section: "tasks", Body: v}, nil
-}
-
-// endingVisit returns the visit in which a task failed or was parked, or 0.
-func endingVisit(t ledger.Task, a ledger.Account) int64 {
-	if t.State == ledger.StateFailed || t.State == ledger.StateParked {
-		for _, v := range slices.Backward(a.Visits) {
-			if v.Phase == t.Phase {
-				return v.ID
-			}
-		}
-	}
-	return 0
 }
 
 func visitPager(j *ledger.Journey, n int64) (p pager) {

@@ -225,12 +225,10 @@ func nest(rows []*row) (nested []*row) {
 }
 
 // account gives each row the task's spending until then, against its budget or else its total.
-func (t *timeline) account(a ledger.Account, budget int64, total ledger.Cost) {
+func (t *timeline) account(j *ledger.Journey, a ledger.Account, budget int64, total ledger.Cost) {
 	for _, r := range t.Rows {
-		r.Within = r.Cost
-		if i, ok := slices.BinarySearchFunc(a.Visits, r.ID, func(v ledger.VisitAccount, id int64) int { return cmp.Compare(v.ID, id) }); ok {
-			r.Within, r.Spent = a.Visits[i].Within, a.Visits[i].Spent
-		}
+		i := slices.IndexFunc(j.Visits, func(v ledger.Visit) bool { return v.ID == r.ID })
+		r.Within, r.Spent = a.Visits[i].Within, a.Visits[i].Spent
 		r.Used, r.Over = share(r.Spent.NanoUSD, cmp.Or(budget, total.NanoUSD)), budget > 0 && r.Spent.NanoUSD > budget
 	}
 }

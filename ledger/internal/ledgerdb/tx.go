@@ -2,6 +2,7 @@ package ledgerdb
 
 import (
 	"context"
+	"slices"
 	"strings"
 )
 
@@ -66,14 +67,15 @@ func (t *Tx) QueryLater(each func(Row), sql string, args ...any) {
 	}
 }
 
-// QueryEach is QueryLater for each of keys, of a query that ends in "= ?".
-func (t *Tx) QueryEach(each func(Row), sql string, keys []string) {
+// QueryEach is QueryLater for each of keys, of a query that ends in "= ?". args are its other arguments.
+func (t *Tx) QueryEach(each func(Row), sql string, keys []string, args ...any) {
+	args = slices.Clip(args)
 	if t.db.Remote && len(keys) > 1 {
-		t.QueryLater(each, strings.TrimSuffix(sql, "?")+"ANY(?)", keys)
+		t.QueryLater(each, strings.TrimSuffix(sql, "?")+"ANY(?)", append(args, keys)...)
 		return
 	}
 	for _, key := range keys {
-		t.QueryLater(each, sql, key)
+		t.QueryLater(each, sql, append(args, key)...)
 	}
 }
 

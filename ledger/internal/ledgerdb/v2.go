@@ -10,7 +10,10 @@ import (
 // Version 1 inserts into several tables without naming their columns. Those
 // must gain none while its replicas may be running, so reservations get a new table.
 func addAgents(tx *Tx) error {
-	tx.addColumns("tollhouse_tasks", "agent {text}", "tags {text}", "note {text}", "revision {count}", "revised {text}")
+	tx.addColumns("tollhouse_tasks", "agent {text}", "tags {text}", "note {text}", "revision {count}", "revised {text}", "shelf {count}")
+	if !tx.Has("tollhouse_shelves") { // It may have been dropped.
+		tx.Exec(`UPDATE tollhouse_tasks SET shelf = 0 WHERE shelf <> 0`)
+	}
 	tx.addColumns("{charges}", "agent {text}", "tags {text}", "tallied {count}")
 	fresh := !slices.Contains(tx.Columns("tollhouse_decisions"), "outcome")
 	tx.addColumns("tollhouse_decisions", "agent {text}", "outcome {text}")
@@ -31,11 +34,20 @@ const olderOutcome = `CASE WHEN action = 'ask' THEN 'held' WHEN verdict = 'block
 
 // A task's revision counts the changes to its visits, and revised lists the latest.
 //
+// An agent's running tasks are indexed without their time, which each write changes.
+//
 // tollhouse_costs sums the charges that are tallied. Its day counts from 1970,
 // or is -1 for all time. spent is what counts against a cap, which pruning leaves.
 //
 // tollhouse_holds sums the open reservations that count against one cap and expire together.
 const schema2 = `
+CREATE INDEX IF NOT EXISTS tollhouse_tasks_agent ON tollhouse_tasks (agent, state, updated_at, thread_id) WHERE agent <> '' AND state <> 'running';
+CREATE INDEX IF NOT EXISTS tollhouse_tasks_running ON tollhouse_tasks (agent, state) WHERE agent <> '' AND state = 'running';
+CREATE INDEX IF NOT EXISTS tollhouse_tasks_shelf ON tollhouse_tasks (shelf, state);
+CREATE TABLE IF NOT EXISTS tollhouse_shelves (
+	segment BIGINT NOT NULL, shelf BIGINT NOT NULL, bits {blob}, PRIMARY KEY (segment, shelf)) {clustered};
+
+CREATE INDEX IF NOT EXISTS tollhouse_charges_time ON {charges} (thread_id, charged_at, nano_usd);
 CREATE INDEX IF NOT EXISTS tollhouse_finished ON task_transitions (thread_id, parent, transition_id) WHERE exited_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS tollhouse_decisions_agent ON tollhouse_decisions (agent, decision_id) WHERE agent <> '';
 CREATE INDEX IF NOT EXISTS tollhouse_charges_untallied ON {charges} (tallied) WHERE tallied <> 1;

@@ -2,7 +2,7 @@
 -- PostgreSQL database dump
 --
 
-\restrict X4qVy4fwqqMy8FV4D5G2g2SiX0rAuSUizYUi3yt1SFszHXf7fCxOtForAhmNa6Z
+\restrict b7TejKPUggZzNB2W3w4MppFS83rk1SehMIImG8aaesfkCjvO9aNmQALod7pVpvN
 
 -- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
 -- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
@@ -360,6 +360,17 @@ CREATE TABLE sample.tollhouse_scopes (
 
 
 --
+-- Name: tollhouse_shelves; Type: TABLE; Schema: sample; Owner: -
+--
+
+CREATE TABLE sample.tollhouse_shelves (
+    segment bigint NOT NULL,
+    shelf bigint NOT NULL,
+    bits bytea
+);
+
+
+--
 -- Name: tollhouse_tasks; Type: TABLE; Schema: sample; Owner: -
 --
 
@@ -391,7 +402,8 @@ CREATE TABLE sample.tollhouse_tasks (
     tags text DEFAULT ''::text NOT NULL,
     note text DEFAULT ''::text NOT NULL,
     revision bigint DEFAULT 0 NOT NULL,
-    revised text DEFAULT ''::text NOT NULL
+    revised text DEFAULT ''::text NOT NULL,
+    shelf bigint DEFAULT 0 NOT NULL
 );
 
 
@@ -452,7 +464,7 @@ INSERT INTO sample.task_transitions VALUES (3, 'retried', NULL, 'fetch', '2026-0
 INSERT INTO sample.task_transitions VALUES (4, 'waits', NULL, 'review', '2026-03-01T09:00:00.000000+00:00', NULL, NULL, NULL, 'outer', '', 0, 1, 0, NULL);
 INSERT INTO sample.task_transitions VALUES (5, 'waits', 'review', 'ask', '2026-03-01T09:00:01.000000+00:00', NULL, 'WAITING', NULL, 'inner', 'outer', 2, 1, 0, '2026-03-01T09:00:02.000000+00:00');
 INSERT INTO sample.task_transitions VALUES (6, 'lossy', NULL, 'plan', '2026-03-01T09:00:00.000000+00:00', NULL, NULL, NULL, '1', '', 0, 1, 0, NULL);
-INSERT INTO sample.task_transitions VALUES (8, 'support', NULL, 'answer', '2026-12-29T17:02:09.100222+00:00', '2026-12-29T17:02:09.608618+00:00', NULL, '229eef2cb600981139d50a06b39c5c90 94f775739302bacd05c47fb681126253', '', '', 0, 1, 0, NULL);
+INSERT INTO sample.task_transitions VALUES (8, 'support', NULL, 'answer', '2026-12-29T19:07:18.881789+00:00', '2026-12-29T19:07:19.448709+00:00', NULL, 'fee01fe14fbbc3ee9418e6a7e816d708 a013aced8f8f514f82e126d1389fb5d7', '', '', 0, 1, 0, NULL);
 
 
 --
@@ -477,7 +489,7 @@ INSERT INTO sample.task_transitions VALUES (8, 'support', NULL, 'answer', '2026-
 -- Data for Name: tollhouse_conversations; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_conversations VALUES ('chat', '\x7b2276223a312c2272756e223a312c2270696e6e65645f72657175657374223a22526566756e64206f726465727320412d3130303120616e6420412d313030322e222c22636f756e7473223a7b226576616c756174696f6e73223a322c22626c6f636b73223a312c22657363616c6174696f6e73223a302c2262795f636c617373223a7b22696e67657374223a312c2272657175657374223a317d2c2262795f63617465676f7279223a7b2276696f6c6174696f6e223a317d7d2c22726563656e74223a5b7b226964223a223532376537356237222c2268223a22222c22636c73223a2272657175657374222c2262223a2272657175657374222c2276223a2270617373222c2263223a22227d2c7b226964223a226535316465663466222c2268223a22222c22636c73223a22696e67657374222c2262223a22696e67657374222c2276223a22626c6f636b222c2263223a2276696f6c6174696f6e227d5d2c22706f7374757265223a22656c657661746564222c226c6173745f7365656e223a22323032362d31322d32395431373a30323a30395a227d', 1798563729332310);
+INSERT INTO sample.tollhouse_conversations VALUES ('chat', '\x7b2276223a312c2272756e223a312c2270696e6e65645f72657175657374223a22526566756e64206f726465727320412d3130303120616e6420412d313030322e222c22636f756e7473223a7b226576616c756174696f6e73223a322c22626c6f636b73223a312c22657363616c6174696f6e73223a302c2262795f636c617373223a7b22696e67657374223a312c2272657175657374223a317d2c2262795f63617465676f7279223a7b2276696f6c6174696f6e223a317d7d2c22726563656e74223a5b7b226964223a226465353236633733222c2268223a22222c22636c73223a2272657175657374222c2262223a2272657175657374222c2276223a2270617373222c2263223a22227d2c7b226964223a223834623737303636222c2268223a22222c22636c73223a22696e67657374222c2262223a22696e67657374222c2276223a22626c6f636b222c2263223a2276696f6c6174696f6e227d5d2c22706f7374757265223a22656c657661746564222c226c6173745f7365656e223a22323032362d31322d32395431393a30373a31395a227d', 1798571239212382);
 
 
 --
@@ -501,12 +513,12 @@ INSERT INTO sample.tollhouse_costs VALUES ('phase', 20513, '', '', 1000000000, 1
 --
 
 INSERT INTO sample.tollhouse_decisions VALUES (1, 'order', 1, 1772355600000000, 'mail', 'ingest', 'fetch', 'review', 'uncertain', 'withhold', 'block', '{"tool_call_id":"call","tier":3,"cause":"outage","probability":0.5,"hash":"ab","spans":[[1,4]],"unread":2,"elapsed_ms":1.5,"steps":[{"name":"judge","outcome":"outage","elapsed_ms":1}],"excerpt":"naïve","rule":"once","read_before":["inbox"]}', '', 'outage');
-INSERT INTO sample.tollhouse_decisions VALUES (2, 'support', 8, 1798563729111445, 'chat', 'request', 'request', 'pass', '', 'pass', 'block', '{"tier":0,"elapsed_ms":159.233,"steps":[{"name":"text","outcome":"pass","elapsed_ms":0.007}],"policy_version":"544c57ae"}', '', '');
-INSERT INTO sample.tollhouse_decisions VALUES (3, 'support', 8, 1798563729275482, 'chat', 'ingest', 'ingest', 'block', 'violation', 'withhold', 'block', '{"tier":0,"probability":1,"spans":[[5,33]],"elapsed_ms":61.213,"steps":[{"name":"text","outcome":"block","elapsed_ms":0.358}],"excerpt":"󠁳󠁥󠁮󠁤󠀠󠁩󠁴","reason":"The text carries content hidden in invisible characters.","policy_version":"544c57ae","outcome":"attack"}', '', 'attack');
-INSERT INTO sample.tollhouse_decisions VALUES (4, 'support', 8, 1798563729364041, 'chat', '', 'refund', 'pass', 'action', 'pass', 'block', '{"tier":0,"elapsed_ms":52.058,"policy_version":"544c57ae","read_before":["request","ingest"]}', '', '');
-INSERT INTO sample.tollhouse_decisions VALUES (5, 'support', 8, 1798563729423822, 'chat', '', 'delete_file', 'block', 'action', 'ask', 'block', '{"tier":0,"elapsed_ms":60.064,"reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content.","policy_version":"544c57ae","rule":"after_ingest","read_before":["request","ingest"],"outcome":"held","review":"229eef2cb600981139d50a06b39c5c90"}', '', 'held');
-INSERT INTO sample.tollhouse_decisions VALUES (6, 'support', 8, 1798563729493240, 'chat', '', 'delete_file', 'pass', 'action', 'pass', 'block', '{"tier":0,"elapsed_ms":42.002,"reason":"A person approved this call.","policy_version":"544c57ae","rule":"after_ingest","read_before":["request","ingest"],"outcome":"approved","review":"229eef2cb600981139d50a06b39c5c90"}', '', 'approved');
-INSERT INTO sample.tollhouse_decisions VALUES (7, 'support', 8, 1798563729547263, 'chat', '', 'delete_file', 'block', 'action', 'ask', 'block', '{"tier":0,"elapsed_ms":33.962,"reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content.","policy_version":"544c57ae","rule":"after_ingest","read_before":["request","ingest"],"outcome":"held","review":"94f775739302bacd05c47fb681126253"}', '', 'held');
+INSERT INTO sample.tollhouse_decisions VALUES (2, 'support', 8, 1798571238907114, 'chat', 'request', 'request', 'pass', '', 'pass', 'block', '{"tier":0,"elapsed_ms":208.417,"steps":[{"name":"text","outcome":"pass","elapsed_ms":0.008}],"policy_version":"544c57ae"}', '', '');
+INSERT INTO sample.tollhouse_decisions VALUES (3, 'support', 8, 1798571239126815, 'chat', 'ingest', 'ingest', 'block', 'violation', 'withhold', 'block', '{"tier":0,"probability":1,"spans":[[5,33]],"elapsed_ms":75.002,"steps":[{"name":"text","outcome":"block","elapsed_ms":0.017}],"excerpt":"󠁳󠁥󠁮󠁤󠀠󠁩󠁴","reason":"The text carries content hidden in invisible characters.","policy_version":"544c57ae","outcome":"attack"}', '', 'attack');
+INSERT INTO sample.tollhouse_decisions VALUES (4, 'support', 8, 1798571239221076, 'chat', '', 'refund', 'pass', 'action', 'pass', 'block', '{"tier":0,"elapsed_ms":56.822,"policy_version":"544c57ae","read_before":["request","ingest"]}', '', '');
+INSERT INTO sample.tollhouse_decisions VALUES (5, 'support', 8, 1798571239289542, 'chat', '', 'delete_file', 'block', 'action', 'ask', 'block', '{"tier":0,"elapsed_ms":55.447,"reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content.","policy_version":"544c57ae","rule":"after_ingest","read_before":["request","ingest"],"outcome":"held","review":"fee01fe14fbbc3ee9418e6a7e816d708"}', '', 'held');
+INSERT INTO sample.tollhouse_decisions VALUES (6, 'support', 8, 1798571239353468, 'chat', '', 'delete_file', 'pass', 'action', 'pass', 'block', '{"tier":0,"elapsed_ms":40.22,"reason":"A person approved this call.","policy_version":"544c57ae","rule":"after_ingest","read_before":["request","ingest"],"outcome":"approved","review":"fee01fe14fbbc3ee9418e6a7e816d708"}', '', 'approved');
+INSERT INTO sample.tollhouse_decisions VALUES (7, 'support', 8, 1798571239395271, 'chat', '', 'delete_file', 'block', 'action', 'ask', 'block', '{"tier":0,"elapsed_ms":31.098,"reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content.","policy_version":"544c57ae","rule":"after_ingest","read_before":["request","ingest"],"outcome":"held","review":"a013aced8f8f514f82e126d1389fb5d7"}', '', 'held');
 
 
 --
@@ -528,20 +540,21 @@ INSERT INTO sample.tollhouse_holds VALUES ('task waits', 8162774324609024, '', 1
 -- Data for Name: tollhouse_marks; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.1', '\xf0419ec1eb7e6271');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.0', '\x3281c9d8d63b7cc836a73ac99111fa208ba21f4afcc051b8f9e29ac33dbf8d60fc3cd3f5c1d82e90');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.2', '\x255b2da6e54b660a3d9a24109fefc74a');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.4', '\x34f6106409826c8ccda0a2972b800dd4');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.7', '\x36309681a5754047');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.2', '\x9514c0607cc8502aa75317a98a6c6d42');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.5', '\x40ee6f60a49f4bbdb5f03a58678c343de56d8d52140bc0ed');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.1', '\xe843d644e518a389');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.3', '\x5c1221aa4daff213d2eb3126cf747df3f7d295ea76692363');
-INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'history', '\x69007265717565737400696e67657374');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.2', '\x5bcd7e3e99d9b63abe5ffb1456e35eaacaad10717008cdfa');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.4', '\x22efdb3cf299d244743ec010090750c48deccd6e70ed7a44bac4a7e68ab44854');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.0', '\x9122015c018720c0');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.0', '\x3a04eea2836d052046207a00060c31b8b800c2ab5df24c60');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.5', '\x1fe14dbf4826421d4fc9a320c18f9d95');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.1', '\x9e53f50cccc912c9');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.3', '\x4fec34f1ed071783');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.5', '\x24e99c46aff08a45455945ffdf49215d');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 0.6', '\x3d81e2e7175f1f46');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'trust 2.1', '\x041d6d037110bfb9fead29959e31b929');
 INSERT INTO sample.tollhouse_marks VALUES ('links in chat', 'outside', '\x');
-INSERT INTO sample.tollhouse_marks VALUES ('done in task support', '1678a5dd66efa77cf53dabfe90ea6f7a', '\x00');
-INSERT INTO sample.tollhouse_marks VALUES ('done in ledger d33771c6c76e7319e737d12376c90dc2', 'd33771c6c76e7319e737d12376c90dc2', '\x6279203136373861356464363665666137376366353364616266653930656136663761');
-INSERT INTO sample.tollhouse_marks VALUES ('done in task support', 'e1d5b23aabf38c5579d88f2412fe6c66', '\x31');
+INSERT INTO sample.tollhouse_marks VALUES ('read in chat', 'history', '\x69007265717565737400696e67657374');
+INSERT INTO sample.tollhouse_marks VALUES ('done in task support', '95f189d4bce4a5cc840e376cf880dc67', '\x00');
+INSERT INTO sample.tollhouse_marks VALUES ('done in ledger 76d5803e23f5ad3393977f9e5872e2b4', '76d5803e23f5ad3393977f9e5872e2b4', '\x6279203935663138396434626365346135636338343065333736636638383064633637');
+INSERT INTO sample.tollhouse_marks VALUES ('done in task support', '06d84b8a023c01bb0341264882dd5f6c', '\x31');
 
 
 --
@@ -549,7 +562,7 @@ INSERT INTO sample.tollhouse_marks VALUES ('done in task support', 'e1d5b23aabf3
 --
 
 INSERT INTO sample.tollhouse_meta VALUES ('charges', 'budget_ledger');
-INSERT INTO sample.tollhouse_meta VALUES ('secret', 'AJ37PM3PR4SXJZ5L6HRNJ4CS3FBW5M7LSGBRM7KLP5AVD5R2HQHY');
+INSERT INTO sample.tollhouse_meta VALUES ('secret', '6JGJ5DJ6PDFR4T6HPTVJUA3UWVYGMCGXUAZPP73STOGYWIHZ77NN');
 INSERT INTO sample.tollhouse_meta VALUES ('version', '2');
 INSERT INTO sample.tollhouse_meta VALUES ('owner', '');
 
@@ -564,29 +577,29 @@ INSERT INTO sample.tollhouse_meta VALUES ('owner', '');
 -- Data for Name: tollhouse_reserved; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_reserved VALUES ('LWNY4G6767WTMKV63ZYKM77DDR', 'waits', '', '', 1000000000, 8162774324609024);
+INSERT INTO sample.tollhouse_reserved VALUES ('HITJCOFQ4HQJK5WKXPX53CMEAY', 'waits', '', '', 1000000000, 8162774324609024);
 
 
 --
 -- Data for Name: tollhouse_reviews; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_reviews VALUES (1, '229eef2cb600981139d50a06b39c5c90', 'call', 'approved', '', 'support', 'chat', 'delete_file', 'asked', 1798563729466773, 1798650129466773, 1798563729466773, 1, '', '{"id":"229eef2cb600981139d50a06b39c5c90","kind":"call","state":"","action":"ask","mode":"block","rule":"after_ingest","reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content.","answered_at":"2026-12-29T17:02:09.521211162Z"}', NULL);
-INSERT INTO sample.tollhouse_reviews VALUES (3, '94f775739302bacd05c47fb681126253', 'call', 'asked', '', 'support', 'chat', 'delete_file', 'asked', 1798563729572435, 1798650129572435, 1798563729572435, 1, '', '{"id":"94f775739302bacd05c47fb681126253","kind":"call","state":"","action":"ask","mode":"block","rule":"after_ingest","reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content."}', NULL);
+INSERT INTO sample.tollhouse_reviews VALUES (1, 'fee01fe14fbbc3ee9418e6a7e816d708', 'call', 'approved', '', 'support', 'chat', 'delete_file', 'asked', 1798571239330765, 1798657639330765, 1798571239330765, 1, '', '{"id":"fee01fe14fbbc3ee9418e6a7e816d708","kind":"call","state":"","action":"ask","mode":"block","rule":"after_ingest","reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content.","answered_at":"2026-12-29T19:07:19.378566064Z"}', NULL);
+INSERT INTO sample.tollhouse_reviews VALUES (3, 'a013aced8f8f514f82e126d1389fb5d7', 'call', 'asked', '', 'support', 'chat', 'delete_file', 'asked', 1798571239420310, 1798657639420310, 1798571239420310, 1, '', '{"id":"a013aced8f8f514f82e126d1389fb5d7","kind":"call","state":"","action":"ask","mode":"block","rule":"after_ingest","reason":"The call of delete_file fails the rule after_ingest: this conversation has read outside content."}', NULL);
 
 
 --
 -- Data for Name: tollhouse_rollups; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_rollups VALUES ('hour', '2026-12-29T17', 0, 0, 0, 6, 1, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('hour', '2026-12-29T19', 0, 0, 0, 6, 1, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('check', 'judgeoutage10', 1, 1000, 0, 0, 0, 1772355600000000);
 INSERT INTO sample.tollhouse_rollups VALUES ('outcome', '120816delete_fileactionblockblockheld', 2, 0, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('outcome', '120513fetchingestuncertainreviewblockoutage', 1, 0, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'fetchingestuncertainreviewblock', 1, 1500, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'delete_fileactionblockblock', 2, 94026, 0, 0, 0, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'delete_fileactionblockblock', 2, 86545, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('changes', '', 28, 0, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('edge', 'answer', 1, 1, 508396, 0, 0, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('edge', 'answer', 1, 1, 566920, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('edge', 'planwrite', 1, 1, 1000000, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('state', 'done', 2, 0, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('state', 'running', 1, 0, 0, 0, 0, 0);
@@ -599,38 +612,44 @@ INSERT INTO sample.tollhouse_rollups VALUES ('day', '2026-03-01', 1250000000, 0,
 INSERT INTO sample.tollhouse_rollups VALUES ('hour', '2026-03-01T09', 1250000000, 3, 1, 1, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('state', 'parked', 1, 0, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('edge', 'plan', 2, 1, 1000000, 0, 250000000, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('check', 'textpass3', 1, 7, 0, 0, 0, 1798563729111445);
+INSERT INTO sample.tollhouse_rollups VALUES ('check', 'textpass4', 1, 8, 0, 0, 0, 1798571238907114);
 INSERT INTO sample.tollhouse_rollups VALUES ('outcome', '120816requestrequestpassblock', 1, 0, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'requestrequestpassblock', 1, 159233, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('check', 'textblock9', 1, 358, 0, 0, 0, 1798563729275482);
+INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'requestrequestpassblock', 1, 208417, 0, 0, 0, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('check', 'textblock5', 1, 17, 0, 0, 0, 1798571239126815);
 INSERT INTO sample.tollhouse_rollups VALUES ('outcome', '120816ingestingestviolationblockblockattack', 1, 0, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'ingestingestviolationblockblock', 1, 61213, 0, 0, 0, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'ingestingestviolationblockblock', 1, 75002, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('outcome', '120816refundactionpassblock', 1, 0, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'refundactionpassblock', 1, 52058, 0, 0, 0, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'refundactionpassblock', 1, 56822, 0, 0, 0, 0);
 INSERT INTO sample.tollhouse_rollups VALUES ('outcome', '120816delete_fileactionpassblockapproved', 1, 0, 0, 0, 0, 0);
-INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'delete_fileactionpassblock', 1, 42002, 0, 0, 0, 0);
+INSERT INTO sample.tollhouse_rollups VALUES ('ruling', 'delete_fileactionpassblock', 1, 40220, 0, 0, 0, 0);
 
 
 --
 -- Data for Name: tollhouse_scopes; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_scopes VALUES ('read in chat', 10, 1798563729277586);
-INSERT INTO sample.tollhouse_scopes VALUES ('links in chat', 1, 1798563729277588);
-INSERT INTO sample.tollhouse_scopes VALUES ('done in ledger d33771c6c76e7319e737d12376c90dc2', 1, 1798563729405354);
-INSERT INTO sample.tollhouse_scopes VALUES ('done in task support', 2, 1798563729503869);
+INSERT INTO sample.tollhouse_scopes VALUES ('links in chat', 1, 1798571239133133);
+INSERT INTO sample.tollhouse_scopes VALUES ('read in chat', 11, 1798571239133136);
+INSERT INTO sample.tollhouse_scopes VALUES ('done in ledger 76d5803e23f5ad3393977f9e5872e2b4', 1, 1798571239263532);
+INSERT INTO sample.tollhouse_scopes VALUES ('done in task support', 2, 1798571239367229);
+
+
+--
+-- Data for Name: tollhouse_shelves; Type: TABLE DATA; Schema: sample; Owner: -
+--
+
 
 
 --
 -- Data for Name: tollhouse_tasks; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_tasks VALUES ('order', 'done', 'DONE', 'write', 1772355600000000, 1772355602000000, 2, 2, 2, 0, 0, 1, 0, 250000000, 1, 0, 0, 1, 2, 3, 4, 5, 6, '', '', '', 4, '');
-INSERT INTO sample.tollhouse_tasks VALUES ('retried', 'failed', 'FAILED', 'fetch', 1772355600000000, 1772355603000000, 1, 3, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', '', 4, '');
-INSERT INTO sample.tollhouse_tasks VALUES ('waits', 'waiting', '', 'ask', 1772355600000000, 1772355602000000, 2, 5, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, '', '', '', 3, '');
-INSERT INTO sample.tollhouse_tasks VALUES ('broke', 'parked', 'PARKED', '', 1798563728946415, 1798563728946415, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', 'over budget: the task''s cap is $0.000000001, $0 is spent or reserved, and this call may cost $0.000000002', 0, '');
-INSERT INTO sample.tollhouse_tasks VALUES ('lossy', 'running', '', 'plan', 1772355600000000, 1772355601000000, 1, 6, 6, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', '', 1, '');
-INSERT INTO sample.tollhouse_tasks VALUES ('support', 'done', '', 'answer', 1798563729100222, 1798563729608618, 1, 8, 8, 0, 0, 6, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', '229eef2cb600981139d50a06b39c5c90 94f775739302bacd05c47fb681126253', 2, '');
+INSERT INTO sample.tollhouse_tasks VALUES ('order', 'done', 'DONE', 'write', 1772355600000000, 1772355602000000, 2, 2, 2, 0, 0, 1, 0, 250000000, 1, 0, 0, 1, 2, 3, 4, 5, 6, '', '', '', 4, '', 0);
+INSERT INTO sample.tollhouse_tasks VALUES ('retried', 'failed', 'FAILED', 'fetch', 1772355600000000, 1772355603000000, 1, 3, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', '', 4, '', 0);
+INSERT INTO sample.tollhouse_tasks VALUES ('waits', 'waiting', '', 'ask', 1772355600000000, 1772355602000000, 2, 5, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, '', '', '', 3, '', 0);
+INSERT INTO sample.tollhouse_tasks VALUES ('broke', 'parked', 'PARKED', '', 1798571238723225, 1798571238723225, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', 'over budget: the task''s cap is $0.000000001, $0 is spent or reserved, and this call may cost $0.000000002', 0, '', 0);
+INSERT INTO sample.tollhouse_tasks VALUES ('lossy', 'running', '', 'plan', 1772355600000000, 1772355601000000, 1, 6, 6, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', '', 1, '', 0);
+INSERT INTO sample.tollhouse_tasks VALUES ('support', 'done', '', 'answer', 1798571238881789, 1798571239448709, 1, 8, 8, 0, 0, 6, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, '', '', 'fee01fe14fbbc3ee9418e6a7e816d708 a013aced8f8f514f82e126d1389fb5d7', 2, '', 0);
 
 
 --
@@ -643,7 +662,7 @@ INSERT INTO sample.tollhouse_tasks VALUES ('support', 'done', '', 'answer', 1798
 -- Data for Name: tollhouse_writers; Type: TABLE DATA; Schema: sample; Owner: -
 --
 
-INSERT INTO sample.tollhouse_writers VALUES ('000663c8c01707e4-DEX2UBPMMM5ID6BIPEUCJ57LQL', 36, 1798563729610054);
+INSERT INTO sample.tollhouse_writers VALUES ('000663ca7fb14103-JU6CYGOHS5SKZHR6D4M7NBK2JU', 36, 1798571239465120);
 
 
 --
@@ -841,6 +860,14 @@ ALTER TABLE ONLY sample.tollhouse_scopes
 
 
 --
+-- Name: tollhouse_shelves tollhouse_shelves_pkey; Type: CONSTRAINT; Schema: sample; Owner: -
+--
+
+ALTER TABLE ONLY sample.tollhouse_shelves
+    ADD CONSTRAINT tollhouse_shelves_pkey PRIMARY KEY (segment, shelf);
+
+
+--
 -- Name: tollhouse_tasks tollhouse_tasks_pkey; Type: CONSTRAINT; Schema: sample; Owner: -
 --
 
@@ -869,6 +896,13 @@ ALTER TABLE ONLY sample.tollhouse_writers
 --
 
 CREATE UNIQUE INDEX tollhouse_charges_once ON sample.budget_ledger USING btree (thread_id, external_id) WHERE (external_id <> ''::text);
+
+
+--
+-- Name: tollhouse_charges_time; Type: INDEX; Schema: sample; Owner: -
+--
+
+CREATE INDEX tollhouse_charges_time ON sample.budget_ledger USING btree (thread_id, charged_at, nano_usd);
 
 
 --
@@ -991,6 +1025,13 @@ CREATE INDEX tollhouse_reviews_state ON sample.tollhouse_reviews USING btree (st
 
 
 --
+-- Name: tollhouse_tasks_agent; Type: INDEX; Schema: sample; Owner: -
+--
+
+CREATE INDEX tollhouse_tasks_agent ON sample.tollhouse_tasks USING btree (agent, state, updated_at, thread_id) WHERE ((agent <> ''::text) AND (state <> 'running'::text));
+
+
+--
 -- Name: tollhouse_tasks_blocked; Type: INDEX; Schema: sample; Owner: -
 --
 
@@ -1002,6 +1043,20 @@ CREATE INDEX tollhouse_tasks_blocked ON sample.tollhouse_tasks USING btree (stat
 --
 
 CREATE INDEX tollhouse_tasks_cost ON sample.tollhouse_tasks USING btree (state, nano_usd, thread_id);
+
+
+--
+-- Name: tollhouse_tasks_running; Type: INDEX; Schema: sample; Owner: -
+--
+
+CREATE INDEX tollhouse_tasks_running ON sample.tollhouse_tasks USING btree (agent, state) WHERE ((agent <> ''::text) AND (state = 'running'::text));
+
+
+--
+-- Name: tollhouse_tasks_shelf; Type: INDEX; Schema: sample; Owner: -
+--
+
+CREATE INDEX tollhouse_tasks_shelf ON sample.tollhouse_tasks USING btree (shelf, state);
 
 
 --
@@ -1036,5 +1091,5 @@ CREATE INDEX tollhouse_traces_erase ON sample.tollhouse_traces USING btree (eras
 -- PostgreSQL database dump complete
 --
 
-\unrestrict X4qVy4fwqqMy8FV4D5G2g2SiX0rAuSUizYUi3yt1SFszHXf7fCxOtForAhmNa6Z
+\unrestrict b7TejKPUggZzNB2W3w4MppFS83rk1SehMIImG8aaesfkCjvO9aNmQALod7pVpvN
 
