@@ -21,12 +21,12 @@ type Agents struct {
 
 	mu       sync.RWMutex
 	list     []*agent
-	problems atomic.Pointer[[]string]
+	problems atomic.Pointer[[]Problem]
 }
 
 type agent struct {
 	*tollhouse.Firewall
-	mounts   []Mount
+	mounts   map[string]Mount // by pattern
 	requests sync.WaitGroup
 }
 
@@ -43,7 +43,10 @@ func (a *Agents) Set(firewalls []*tollhouse.Firewall) (replaced []func() *tollho
 	for _, fw := range firewalls {
 		ag := cmp.Or(old[fw], &agent{Firewall: fw})
 		if ag.mounts == nil && a.Mounts != nil {
-			ag.mounts = a.Mounts(fw)
+			ag.mounts = map[string]Mount{}
+			for _, m := range a.Mounts(fw) {
+				ag.mounts[m.Pattern] = m
+			}
 		}
 		a.list = append(a.list, ag)
 		delete(old, fw)
@@ -67,15 +70,24 @@ func (a *Agents) All() (all []*tollhouse.Firewall) {
 	return all
 }
 
-// SetProblems says why policies that were changed are not in force.
-func (a *Agents) SetProblems(problems []string) { a.problems.Store(&problems) }
+// A Problem is why a change to a policy is not in force. Agent is empty if its file had none in force.
+type Problem struct{ Agent, Reason string }
 
-// Problems returns what SetProblems was last given. a may be nil.
-func (a *Agents) Problems() []string {
+// SetProblems replaces the problems.
+func (a *Agents) SetProblems(problems []Problem) { a.problems.Store(&problems) }
+
+// Problems returns the reasons that SetProblems was last given. They may quote
+// a policy, so a key that is tied to an agent gets only that agent's. a may be nil.
+func (a *Agents) Problems(c Caller) (reasons []string) {
 	if a == nil || a.problems.Load() == nil {
 		return nil
 	}
-	return *a.problems.Load()
+	for _, p := range *a.problems.Load() {
+		if c.Agent == "" || c.Agent == p.Agent {
+			reasons = append(reasons, p.Reason)
+		}
+	}
+	return reasons
 }
 
 type agentKey struct{}
@@ -85,9 +97,9 @@ func (a *Agents) routes() (mounts []Mount) {
 	if a == nil {
 		return nil
 	}
-	for i, m := range a.list[0].mounts {
+	for pattern, m := range a.list[0].mounts {
 		m.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			r.Context().Value(agentKey{}).(*agent).mounts[i].Handler.ServeHTTP(w, r)
+			r.Context().Value(agentKey{}).(*agent).mounts[pattern].Handler.ServeHTTP(w, r)
 		})
 		mounts = append(mounts, m)
 	}
@@ -123,7 +135,11 @@ func (a *Agents) pick(r *http.Request, m Mount) (_ *http.Request, done func(), _
 		return nil, nil, &refusal{http.StatusNotFound, "no_agent", fmt.Sprintf("no policy here has the name %.100q: this server has %s", name, a.names())}
 	}
 	ag.requests.Add(1)
-	r = r.WithContext(context.WithValue(WithFirewall(r.Context(), ag.Firewall), agentKey{}, ag))
+	ctx := context.WithValue(WithFirewall(r.Context(), ag.Firewall), agentKey{}, ag)
+	if l := ag.Ledger(); l != nil && key.Agent != "" {
+		ctx = l.Shared().Of(key.Agent).Confine(ctx)
+	}
+	r = r.WithContext(ctx)
 	if name != "" && !m.Public { // The header is then a copy, and must not be forwarded.
 		r.Header.Del("Tollhouse-Agent")
 	}

@@ -11,7 +11,7 @@ import (
 
 func (s *server) getPolicy(w http.ResponseWriter, r *http.Request) {
 	if fw, ok := Firewall(w, r); ok {
-		writePolicy(w, withoutSecrets(*fw.Policy()), s.Agents.Problems()...)
+		writePolicy(w, withoutSecrets(*fw.Policy()), s.Agents.Problems(CallerOf(r.Context()))...)
 	}
 }
 

@@ -66,5 +66,9 @@ func (s *server) metrics(w http.ResponseWriter, r *http.Request) {
 		WriteError(w, http.StatusNotFound, "not_found", "this server keeps no metrics: run tollhouse serve")
 		return
 	}
+	if c := CallerOf(r.Context()); c.Agent != "" {
+		WriteError(w, http.StatusForbidden, "forbidden_agent", "the metrics cover every agent, and this key is for one: use a viewer's key made without --agent")
+		return
+	}
 	s.Metrics.ServeHTTP(w, r)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -53,8 +54,13 @@ func getTask(w http.ResponseWriter, r *http.Request) {
 	if page.Limit == 0 {
 		page.Limit = maxJourneyPage
 	}
-	j, err := l.Journey(r.Context(), r.PathValue("thread_id"), page)
-	if err == nil && !CallerOf(r.Context()).MayRead(j.Task) {
+	var j *ledger.Journey
+	caller := CallerOf(r.Context())
+	id, err := l.Shared().Of(caller.Agent).TaskID(r.Context(), r.PathValue("thread_id"))
+	if err == nil {
+		j, err = l.Journey(r.Context(), id, page)
+	}
+	if err == nil && !caller.Narrow(j) {
 		err = ledger.ErrNoTask
 	}
 	if err != nil {
@@ -64,8 +70,16 @@ func getTask(w http.ResponseWriter, r *http.Request) {
 	WriteJSON(w, http.StatusOK, JourneyJSON(j))
 }
 
-// MayRead reports whether a task is one that the caller's key may see.
-func (c Caller) MayRead(t ledger.Task) bool { return c.Agent == "" || c.Agent == t.Agent }
+// Narrow reports whether the caller's key may see a journey, and takes out what guests in it decided and were charged.
+func (c Caller) Narrow(j *ledger.Journey) bool {
+	if c.Agent == "" {
+		return true
+	}
+	other := func(agent string) bool { return agent != "" && agent != c.Agent }
+	j.Decisions = slices.DeleteFunc(j.Decisions, func(d ledger.Decision) bool { return other(d.Agent) })
+	j.Charges = slices.DeleteFunc(j.Charges, func(charge ledger.Charge) bool { return other(charge.Agent) })
+	return c.Agent == j.Task.Agent
+}
 
 func getCosts(w http.ResponseWriter, r *http.Request) {
 	l, ok := requestLedger(w, r)

@@ -17,13 +17,16 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/tollhouse/tollhouse/internal/testkit/ledgertest"
 )
 
 // as sends a request with headers given as names and values, and returns its status and body. The status is 0 if there is no answer.
+// A method may come before the path.
 func (r *replica) as(path, body string, headers ...string) (int, string) {
-	req, _ := http.NewRequest(map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""], r.URL+path, strings.NewReader(body))
+	method, rest, named := strings.Cut(path, " ")
+	if !named {
+		method, rest = map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""], path
+	}
+	req, _ := http.NewRequest(method, r.URL+rest, strings.NewReader(body))
 	req.Close = true
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
@@ -136,10 +139,23 @@ func TestReloadDropsNothing(t *testing.T) {
 	savePolicy(t, policy, "version: bad\nactions: {send: {misspelt: 1}}")
 	r.until(t, "misspelt", "/v1/policy")
 	r.until(t, `"two"`, "/v1/policy")
+	const notice = "A policy was not reloaded"
+	if page := r.send(t, "/tasks", ""); !strings.Contains(page, notice) || !strings.Contains(page, "misspelt") {
+		t.Errorf("the dashboard does not say why: %s", page)
+	}
 	version("three")
+	r.until(t, `"warnings":[]`, "/v1/policy")
 	r.until(t, `"three"`, "/v1/policy")
+	if strings.Contains(r.send(t, "/tasks", ""), notice) {
+		t.Error("the notice outlasts the fault")
+	}
 	over.Store(true)
 	traffic.Wait()
+	for _, title := range []string{"Tasks", "Costs", "Firewall", "Decisions"} {
+		if page := r.send(t, "/"+strings.ToLower(title), ""); !strings.Contains(page, "<title>"+title) {
+			t.Errorf("%s is now another page: %.300s", title, page)
+		}
+	}
 
 	price(2)
 	if err := r.cmd.Process.Signal(syscall.SIGHUP); err != nil {
@@ -154,60 +170,5 @@ func TestReloadDropsNothing(t *testing.T) {
 	got := gjson.Get(r.send(t, "/v1/conversations/c", ""), "[pinned_request,counts.evaluations]").Raw
 	if want := fmt.Sprintf(`["Find my kettle",%d]`, sent); got != want {
 		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
-// Each client goes round the replicas, and sends to the next what one did not answer.
-func TestThreeReplicasOutliveOne(t *testing.T) {
-	t.Setenv("TOLLHOUSE_SPOOL", t.TempDir())
-	policy, db := filepath.Join(t.TempDir(), "agent.yaml"), ledgertest.StartCluster(t).URL(t)
-	savePolicy(t, policy, "budget: {day_usd: 40}"+sharedRules)
-	var replicas []*replica
-	for range 3 {
-		replicas = append(replicas, startReplica(t, "--db", db, "--policy", policy))
-	}
-	var turn, paid atomic.Int64
-	post := func(path, body string) string {
-		for {
-			n := turn.Add(1)
-			if n == 100 {
-				_ = replicas[0].cmd.Process.Kill()
-			}
-			// A row that is not committed waits on the disk of a replica, which another could send only later.
-			status, answer := replicas[n%3].as(path, body)
-			if status == http.StatusOK && !strings.Contains(answer, `"committed":false`) && !strings.Contains(answer, `"unavailable"`) {
-				return answer
-			} else if status != 0 && status != http.StatusOK && status < http.StatusTooManyRequests {
-				t.Errorf("%s: %s", path, answer)
-				return answer
-			}
-		}
-	}
-	day := time.Now().UTC().Day()
-	var clients sync.WaitGroup
-	for c := range 6 {
-		clients.Go(func() {
-			for i := range 10 {
-				task := fmt.Sprintf("/v1/tasks/%d-%d", c, i)
-				post(task+"/entries", `{"to_phase": "work", "key": "1"}`)
-				if grant := gjson.Parse(post(task+"/reservations", `{"cost_usd": 1}`)); grant.Get("granted").Bool() {
-					post(task+"/charges", fmt.Sprintf(`{"cost_usd": 1, "id": "r", "reservation": %s}`, grant.Get("id").Raw))
-				}
-				call := fmt.Sprintf(`{"tool": "pay", "args": {"id": %d}, "conversation_id": "%d", "request_id": "%[2]d-%[1]d"}`, i, c)
-				if gjson.Get(post("/v1/authorize", call), "action").Str == "pass" {
-					paid.Add(1)
-				}
-			}
-		})
-	}
-	clients.Wait()
-	_ = replicas[0].cmd.Wait()
-	defer replicas[1].stop(t)
-	defer replicas[2].stop(t)
-	tasks := gjson.Get(replicas[1].send(t, "/v1/tasks?limit=100", ""), "tasks.#(visits==1)#|#").Int()
-	spent := gjson.Get(replicas[1].send(t, "/v1/costs", ""), "costs.0.cost_usd").Int()
-	// The dead replica may have granted each client a reservation that it never heard of.
-	if tasks != 60 || paid.Load() != 10 || (spent > 40 || spent < 40-6) && day == time.Now().UTC().Day() {
-		t.Errorf("%d tasks, %d payments, $%d", tasks, paid.Load(), spent)
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -172,11 +173,11 @@ func (r *roster) digests() map[string][sha256.Size]byte {
 
 // reload puts in force each policy that has changed, or with all each one. One that is bad leaves its file's last.
 func (r *roster) reload(ctx context.Context, all bool) {
-	before, problems := r.read, []string{}
+	before, problems := r.read, []api.Problem{}
 	r.read = r.digests()
 	files, err := policyFiles(r.paths)
 	if err != nil {
-		problems = append(problems, err.Error())
+		problems = append(problems, api.Problem{Reason: err.Error()})
 	}
 	var next []loaded
 	for i, file := range files {
@@ -185,11 +186,11 @@ func (r *roster) reload(ctx context.Context, all bool) {
 			old = r.inForce[at]
 		}
 		l := old
-		if all || old.fw == nil || r.read[file] != before[file] || len(r.agents.Problems()) > 0 {
+		if all || old.fw == nil || r.read[file] != before[file] || len(r.agents.Problems(api.Caller{})) > 0 {
 			// No file may take the name of one that is yet to be read.
 			later := slices.DeleteFunc(slices.Clone(r.inForce), func(l loaded) bool { return !slices.Contains(files[i+1:], l.file) })
 			if l, err = r.load(old, slices.Concat(next, later), len(files) > 1); err != nil {
-				problems, l = append(problems, err.Error()), old
+				problems, l = append(problems, api.Problem{Agent: cmp.Or(old.policy, &tollhouse.Policy{}).Name, Reason: err.Error()}), old
 			}
 		}
 		if l.fw != nil {
@@ -197,12 +198,12 @@ func (r *roster) reload(ctx context.Context, all bool) {
 		}
 	}
 	if len(next) > 1 && slices.ContainsFunc(next, func(l loaded) bool { return l.policy.Name == "" }) {
-		problems = append(problems, "the policy in force has no name, so no other can be served beside it: give it one")
+		problems = append(problems, api.Problem{Reason: "the policy in force has no name, so no other can be served beside it: give it one"})
 	} else if len(next) > 0 {
 		r.enforce(ctx, next)
 	}
 	for _, problem := range problems {
-		r.warn("a policy was not reloaded, and what was in force still is: " + problem)
+		r.warn("a policy was not reloaded, and what was in force still is: " + problem.Reason)
 	}
 	r.agents.SetProblems(problems)
 }

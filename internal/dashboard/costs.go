@@ -41,7 +41,7 @@ func (d *dashboard) costs(r *http.Request) (page, error) {
 	}
 	v, ways, rows := costsView{Query: q, Choices: d.agentChoice(r)}, []string{q.Get("by")}, costRowsAlone
 	if ways[0] == "" {
-		tags, err := d.Ledger.TagNames(r.Context(), maxOptions)
+		tags, err := d.tagNames(r, query)
 		if err != nil {
 			return page{}, err
 		}
@@ -80,4 +80,17 @@ func (d *dashboard) costs(r *http.Request) (page, error) {
 		v.Cards = append(v.Cards, card)
 	}
 	return page{template: "costs", Title: "Costs", Section: "costs", Body: v}, nil
+}
+
+// tagNames leaves out the tags of other agents, if the page is about one.
+func (d *dashboard) tagNames(r *http.Request, q ledger.CostQuery) ([]string, error) {
+	tags, err := d.Ledger.TagNames(r.Context(), maxOptions)
+	if q.Agent == "" {
+		return tags, err
+	}
+	return slices.DeleteFunc(tags, func(tag string) bool {
+		sums, failed := d.Ledger.Costs(r.Context(), ledger.CostQuery{By: "tag:" + tag, Agent: q.Agent, Limit: 2})
+		err = cmp.Or(err, failed)
+		return !slices.ContainsFunc(sums, func(sum ledger.CostRow) bool { return sum.Key != "" })
+	}), err
 }

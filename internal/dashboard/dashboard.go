@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"net/http"
 
@@ -108,7 +109,7 @@ func (d *dashboard) serve(build func(*http.Request) (page, error)) http.HandlerF
 		}
 		p.Version, p.Writer, p.SignOut = version, d.writer(), api.CallerOf(r.Context()).Name != ""
 		p.Pending, p.Unkept = d.pending(r), d.Firewall.Policy().Review.Keep == ""
-		p.BadPolicies = d.Agents.Problems()
+		p.BadPolicies = d.Agents.Problems(api.CallerOf(r.Context()))
 		render(w, status, p)
 	}
 }
@@ -126,7 +127,7 @@ func (d *dashboard) version(ctx context.Context) string {
 	if err != nil {
 		return "unreadable"
 	}
-	return fmt.Sprint(n, "-", d.writer().Err == nil, "-", len(d.Agents.Problems()))
+	return fmt.Sprint(n, "-", d.writer().Err == nil, "-", crc32.ChecksumIEEE(fmt.Append(nil, d.Agents.Problems(api.CallerOf(ctx)))))
 }
 
 // live is polled. A stream for each tab would use up the six connections that

@@ -76,6 +76,9 @@ func (d *dashboard) decisions(r *http.Request) (page, error) {
 	}
 
 	tallies, err := d.Ledger.Tallies(ctx, time.Time{}, time.Time{})
+	if tied := api.CallerOf(ctx).Agent; tied != "" {
+		tallies = slices.DeleteFunc(tallies, func(t ledger.Tally) bool { return t.Agent != tied })
+	}
 	values := func(of func(ledger.Tally) string) (all []string) {
 		for _, t := range tallies {
 			all = append(all, of(t))

@@ -28,6 +28,8 @@ type firewallView struct {
 	Logged         decisionList
 	LoggedURL      string
 	Tiers          []tier
+	Choices        []choice
+	Served         bool // whether the policy below is that of the agent asked for
 	Policy         string
 	Inventory      inventory.Inventory
 	Ingest         tollhouse.Mode
@@ -54,10 +56,13 @@ func (d *dashboard) firewall(r *http.Request) (page, error) {
 	}
 	policy := d.Firewall.Policy()
 	v := firewallView{
-		Tiers:  tiers(totals.Checks),
 		Policy: policy.Name, Inventory: inventory.Of(d.Firewall, inventory.Agent{}),
 		Ingest: d.Firewall.ModeFor(tollhouse.Ingest), RulesLogged: policy.Settings.ActionsMode == tollhouse.ModeLog,
 	}
+	if api.CallerOf(r.Context()).Agent == "" { // The checks are those of all agents.
+		v.Tiers = tiers(totals.Checks)
+	}
+	v.Served, v.Choices = agentOf(r) == "" || agentOf(r) == policy.Name, d.agentChoice(r)
 	if err := d.count(r, &v); err != nil {
 		return page{}, err
 	}

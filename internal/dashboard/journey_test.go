@@ -82,7 +82,7 @@ func TestBrowserOnPostgreSQLKeepsItsPlace(t *testing.T) {
 	b.has(`document.activeElement.textContent`, "MÜNCHEN-119")
 
 	b.follow(chromedp.SendKeys(`input[name=search]`, "münchen\r"))
-	b.sees("120 match")
+	b.sees("120 found")
 	b.click(`a[rel=next]`)
 	b.click(`a[rel=next]`)
 	b.click(`a[rel=prev]`)

@@ -53,7 +53,7 @@ func (d *dashboard) task(r *http.Request) (page, error) {
 	if errors.Is(err, ledger.ErrNoTask) && caller.Agent == "" { // The agent was a guest in it.
 		j, err = d.Ledger.Journey(ctx, id, ledger.Page{Limit: 1})
 	}
-	if errors.Is(err, ledger.ErrNoTask) || err == nil && !caller.MayRead(j.Task) {
+	if errors.Is(err, ledger.ErrNoTask) || err == nil && !caller.Narrow(j) {
 		return page{}, &problem{http.StatusNotFound, "No such task", "Nothing is recorded under the id “" + shorten(200, id) + "”.",
 			"It may have been pruned, or may not have started yet. If it starts, it appears here."}
 	} else if err != nil {
@@ -75,6 +75,7 @@ func (d *dashboard) task(r *http.Request) (page, error) {
 	if j, err = d.Ledger.Journey(ctx, j.Task.ThreadID, ledger.Page{Skip: skipped, Limit: visitsPerPage}); err != nil {
 		return page{}, err
 	}
+	caller.Narrow(j)
 	account, err := d.Ledger.Account(ctx, j)
 	if err != nil {
 		return page{}, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tollhouse/tollhouse/internal/api"
 	"github.com/tollhouse/tollhouse/ledger"
 )
 
@@ -16,6 +17,7 @@ type tasksView struct {
 	Choices  []choice
 	Filtered bool
 	Total    int64
+	Tied     bool // to one agent, by the reader's key
 	Matches  string
 	Agents   bool // whether tasks need to say whose they are
 	Columns  map[string]column
@@ -60,12 +62,19 @@ func (d *dashboard) tasks(r *http.Request) (page, error) {
 		Filtered: relink("", q, "sort", "", "ascending", "", "cursor", "", "before", "") != "",
 		Pager:    pages, Agents: len(d.policies()) > 1,
 	}
-	for _, n := range totals.Tasks {
-		v.Total += n
-	}
 	var phases []string
-	for _, p := range totals.Phases {
-		phases = append(phases, p.Name)
+	if v.Tied = api.CallerOf(r.Context()).Agent != ""; v.Tied { // The totals are those of all agents.
+		for _, t := range tasks {
+			phases = append(phases, t.Phase)
+		}
+		phases = slices.Compact(slices.Sorted(slices.Values(phases)))
+	} else {
+		for _, n := range totals.Tasks {
+			v.Total += n
+		}
+		for _, p := range totals.Phases {
+			phases = append(phases, p.Name)
+		}
 	}
 	if v.Filtered || query.Agent != "" {
 		if v.Matches, err = d.matches(r, query, v); err != nil {
@@ -131,11 +140,8 @@ func (d *dashboard) matches(r *http.Request, query ledger.TaskQuery, v tasksView
 	if v.Pager.First != "" || v.Pager.Next != "" {
 		n, err = d.Ledger.CountTasks(r.Context(), query, most+1)
 	}
-	switch {
-	case n > most:
-		return "More than " + count(most) + " match", err
-	case n == 1:
-		return "1 matches", err
+	if n > most {
+		return "More than " + count(most) + " found", err
 	}
-	return count(n) + " match", err
+	return count(n) + " found", err
 }
