@@ -1,8 +1,11 @@
 import json
 import logging
 import os
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -95,3 +98,28 @@ def serve(binary, tmp_path, monkeypatch):
     for server in servers:
         server.kill()
         server.communicate()
+
+
+@pytest.fixture
+def postgres():
+    initdb = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    if not initdb:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the postgresql package")
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        if user:
+            shutil.chown(folder, user)
+
+        def call(program, *args):
+            command = [Path(initdb).with_name(program), "-D", "data", *args]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        call("pg_ctl", "start", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -k '' -F -p {port}")
+        yield f"postgres://postgres@127.0.0.1:{port}/postgres?sslmode=disable"
+        call("pg_ctl", "stop", "-w", "-m", "immediate")

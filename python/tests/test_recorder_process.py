@@ -4,11 +4,9 @@ import json
 import os
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import textwrap
 from contextlib import closing
 from pathlib import Path
@@ -166,31 +164,6 @@ def test_a_shared_server_keeps_the_ledger_and_the_budget(binary, tmp_path, monke
             server.terminate()
     with closing(sqlite3.connect(tmp_path / "tollhouse.db")) as conn:
         assert [row["status"] for row in read_transitions(conn, "t")] == ["PARKED"]
-
-
-@pytest.fixture
-def postgres():
-    initdb = shutil.which("initdb") or max(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
-    )
-    if not initdb:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the postgresql package")
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
-        if user:
-            shutil.chown(folder, user)
-
-        def call(program, *args):
-            command = [Path(initdb).with_name(program), "-D", "data", *args]
-            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
-
-        call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-        call("pg_ctl", "start", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -k '' -F -p {port}")
-        yield f"postgres://postgres@127.0.0.1:{port}/postgres?sslmode=disable"
-        call("pg_ctl", "stop", "-w", "-m", "immediate")
 
 
 def test_recorders_share_a_postgres_ledger(postgres):
