@@ -17,7 +17,7 @@ type chat struct{}
 
 func (chat) read(x *exchange, body string) (*request, error) {
 	doc, root := parse(body)
-	r := &request{doc: doc, settings: settings{model: root.str("model"), tier: root.str("service_tier"), stream: root.get("stream").Bool()}}
+	r := &request{doc: doc, coder: x.client.coder, settings: settings{model: root.str("model"), tier: root.str("service_tier"), stream: root.get("stream").Bool()}}
 	r.strict = wantsJSON(root.child("response_format")) || wantsCall(root.get("tool_choice")) || wantsCall(root.get("function_call"))
 	r.maxOutput = cmp.Or(root.get("max_completion_tokens").Int(), root.get("max_tokens").Int(), turn.DefaultOutput)
 	r.maxOutput = min(r.maxOutput, 1<<30) * min(max(root.get("n").Int(), 1), 1<<10)

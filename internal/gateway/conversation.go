@@ -54,11 +54,33 @@ func (c *conversation) screen(r *request) (rejection string, err error) {
 			r.parts[change.Piece-base].rewrite(r.doc, change)
 		}
 	}
+	noted, err := c.screenNotes(r)
+	if err != nil {
+		return "", err
+	}
 	settled, err := c.screenTools(r)
-	if r.files = got.Size.Files; skippable && settled {
+	if r.files = got.Size.Files; skippable && settled && noted {
 		r.seen = got.Seen
 	}
 	return "", cmp.Or(err, r.doc.err)
+}
+
+// screenNotes edits what a coding agent added, and reports whether all of it has a verdict.
+func (c *conversation) screenNotes(r *request) (bool, error) {
+	all := true
+	for _, p := range r.parts {
+		if !p.notes {
+			continue
+		}
+		readable, settled, err := c.turn.Notes(c.ctx, p.Text)
+		if err != nil {
+			return false, err
+		}
+		if all = all && settled; readable != p.Text {
+			p.rewrite(r.doc, turn.Change{Text: readable, Partial: true})
+		}
+	}
+	return all, nil
 }
 
 // relayed reports whether a request's user messages are another agent's. Coding

@@ -37,15 +37,18 @@ type sender struct {
 	id, thread, tags string
 	// session is the id that a coding agent gives all the calls of one sitting.
 	session string
-	// delegated says that the request is a sub-agent's.
-	delegated bool
+	// coder says that the request is Claude Code's or Codex's, and delegated that it is a sub-agent's.
+	coder, delegated bool
 	// key and user tell apart the clients that name no conversation.
 	key, user string
 }
 
+var coderHeaders = []string{"X-Claude-Code-Session-Id", "X-Codex-Turn-Metadata"}
+
 // readSender takes in the headers that name a conversation: ours, Claude Code's, Codex's and OpenCode's.
 func readSender(header func(string) string, key ...string) sender {
 	k := sender{id: header(conversationHeader), thread: header(threadHeader), tags: header(tagsHeader), key: strings.Join(key, "\n")}
+	k.coder = slices.ContainsFunc(coderHeaders, func(name string) bool { return header(name) != "" })
 	k.delegated = header("X-Claude-Code-Agent-Id") != "" || header("X-Openai-Subagent") != ""
 	if k.id == "" {
 		k.session = cmp.Or(header("X-Claude-Code-Session-Id"), header("Session-Id"), header("X-Session-Id"))

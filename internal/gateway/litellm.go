@@ -67,6 +67,10 @@ func forwardedHeader(root object, name string) string {
 func readCaller(root object) sender {
 	data := root.child("request_data")
 	who := readSender(func(name string) string { return forwardedHeader(root, name) }, data.str("user_api_key_hash"))
+	// LiteLLM shows that a header was sent, even if it keeps the value back.
+	who.coder = slices.ContainsFunc(root.child("request_headers").members, func(m member) bool {
+		return slices.Contains(coderHeaders, http.CanonicalHeaderKey(m.key))
+	})
 	who.user = data.str("user_api_key_end_user_id")
 	return who
 }
@@ -77,7 +81,7 @@ func liteLLMKey(parts ...string) linkKey {
 
 func (c *conversation) guardRequest(root object) (guardrailAnswer, error) {
 	doc := root.doc
-	r := &request{doc: doc}
+	r := &request{doc: doc, coder: c.client.coder}
 	r.addTools(root.get("tools"))
 	r.readChat(root.list("structured_messages"))
 	texts, inMessages := root.list("texts"), len(r.parts)

@@ -16,7 +16,7 @@ type messages struct{}
 
 func (messages) read(x *exchange, body string) (*request, error) {
 	doc, root := parse(body)
-	r := &request{system: root.get("system").Raw, settings: settings{
+	r := &request{coder: x.client.coder, system: root.get("system").Raw, settings: settings{
 		model: root.str("model"), stream: root.get("stream").Bool(), maxOutput: root.get("max_tokens").Int(),
 		previous: root.child("thread").str("previous_message_id"), stored: root.get("thread").IsObject(),
 	}}
@@ -66,18 +66,17 @@ func rejoin(root object, previous string, known link) string {
 
 func (r *request) readMessage(m object) {
 	p, content := newPart(roleOf(m.str("role")), "", ""), m.get("content")
-	if !content.IsArray() {
+	if p.notes = r.coder && p.Role == turn.System; !content.IsArray() {
 		r.addContent(p, content)
 		return
 	}
 	var own []gjson.Result
-	before := len(r.parts)
 	for _, b := range r.doc.list(content) {
 		if block := r.doc.object(b); !r.readDefinitions(block) && (p.Role == turn.System || !r.readToolBlock(block, p.Role)) {
 			own = append(own, b)
 		}
 	}
-	r.addBlocks(p, own, len(r.parts) > before)
+	r.addBlocks(p, own)
 }
 
 // readDefinitions takes in a block that offers tools in mid-conversation, and reports whether b is one.

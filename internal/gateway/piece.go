@@ -18,6 +18,8 @@ type request struct {
 	tools     []toolList
 	additions []object // blocks that each bring in one definition
 
+	// coder says that a coding agent sent the request.
+	coder bool
 	// system is the JSON of a system prompt that is no message.
 	system string
 
@@ -92,6 +94,8 @@ func (k call) arguments() string {
 type part struct {
 	turn.Piece
 	texts []string // that Text joins
+	// notes marks what a coding agent added, which quotes others.
+	notes bool
 
 	value    gjson.Result
 	blocks   []block
@@ -143,16 +147,34 @@ func (r *request) done() (*request, error) {
 // addContent adds a piece whose content is a string or a list of blocks.
 func (r *request) addContent(p *part, content gjson.Result) {
 	if !content.IsArray() {
+		text := textOf(content)
+		p = cmp.Or(r.apart(p, text), p)
 		p.value = content
-		r.add(p).addText(textOf(content))
+		r.add(p).addText(text)
 		return
 	}
-	r.addBlocks(p, r.doc.list(content), false)
+	r.addBlocks(p, r.doc.list(content))
 }
 
-// addBlocks adds a piece, and ahead of it what a user's message holds that is
-// not the user's. besideResults says that the message also answers calls.
-func (r *request) addBlocks(p *part, blocks []gjson.Result, besideResults bool) {
+// apart returns a piece for a text in p's message, if someone else wrote it.
+func (r *request) apart(p *part, text string) *part {
+	if p.Role != turn.User && p.Role != turn.System || p.notes {
+		return nil
+	}
+	author, boundary := turn.Author(text)
+	switch {
+	case author == turn.User, p.Role == turn.System && (author != turn.System || !r.coder):
+		return nil
+	case !r.coder: // Anyone can type these openings, and must not be screened more gently for it.
+		return newPart(turn.Agent, "", "")
+	}
+	other := newPart(author, "", boundary)
+	other.notes = author == turn.System
+	return other
+}
+
+// addBlocks adds a piece, and ahead of it what its message holds that is someone else's.
+func (r *request) addBlocks(p *part, blocks []gjson.Result) {
 	for _, v := range blocks {
 		if !v.IsObject() {
 			p.addText(textOf(v))
@@ -161,17 +183,20 @@ func (r *request) addBlocks(p *part, blocks []gjson.Result, besideResults bool) 
 		}
 		b, one := block{r.doc.object(v), -1}, newPart(p.Role, "", "")
 		attached := one.readBlock(b.object, 0)
-		into := p
-		if p.Role == turn.User {
-			author, boundary := turn.Author(b.str("text"))
-			if attached { // The user chose to attach a document, but someone else may have written it.
-				author, boundary = turn.Outside, turn.Attachment
-			} else if author == turn.User && besideResults && strings.HasPrefix(b.str("text"), turn.Reminder) {
-				author = turn.Agent
-			}
-			if author != turn.User {
-				into = r.add(newPart(author, "", boundary))
-			}
+		into := r.apart(p, b.str("text"))
+		if attached && p.Role == turn.User { // The user chose to attach a document, but someone else may have written it.
+			into = newPart(turn.Outside, "", turn.Attachment)
+		}
+		switch {
+		case into != nil:
+			r.add(into)
+		case r.coder && p.Role == turn.User && len(p.texts) > 0 && len(one.texts) > 0:
+			// Claude Code sends a prompt that got no answer, such as a rejected one, in one message with the next.
+			r.add(p)
+			p = &part{Piece: turn.Piece{Role: p.Role}, textType: p.textType}
+			fallthrough
+		default:
+			into = p
 		}
 		if len(one.Files) == 1 && len(one.texts) == 0 {
 			b.file = len(into.Files)

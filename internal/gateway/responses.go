@@ -23,7 +23,7 @@ const (
 
 func (responses) read(x *exchange, body string) (*request, error) {
 	doc, root := parse(body)
-	r := &request{system: root.get("instructions").Raw, settings: settings{
+	r := &request{coder: x.client.coder, system: root.get("instructions").Raw, settings: settings{
 		model: root.str("model"), tier: root.str("service_tier"), stream: root.get("stream").Bool(), maxOutput: root.get("max_output_tokens").Int(),
 		previous: root.str("previous_response_id"), kept: root.str("conversation"), stored: root.get("store").Type != gjson.False,
 		strict: wantsJSON(root.child("text").child("format")) || wantsCall(root.get("tool_choice")),
@@ -47,7 +47,7 @@ func (responses) read(x *exchange, body string) (*request, error) {
 	for _, m := range root.child("prompt").child("variables").members {
 		p := inputPart(turn.Outside, "", "prompt variable")
 		if m.value.IsObject() {
-			r.addBlocks(p, []gjson.Result{m.value}, false)
+			r.addBlocks(p, []gjson.Result{m.value})
 		} else {
 			r.addContent(p, m.value)
 		}

@@ -36,27 +36,25 @@ const (
 	rulesFile  = "rules file"
 )
 
-// Reminder opens most of what Claude Code adds to a user's message.
-const Reminder = "<system-reminder>"
-
 // Author returns who wrote a text that came in the user's role, as far as its
 // opening shows, and the boundary if that is an outsider. Claude Code and Codex
 // send files, the output of commands and other agents' reports in that role.
+// System means the client's own notes, which are for [Conversation.Notes].
 func Author(text string) (_ Role, boundary string) {
-	text, reminder := strings.CutPrefix(text, Reminder)
+	text, reminder := strings.CutPrefix(text, "<system-reminder>")
 	opens := func(openings ...string) bool {
 		return slices.ContainsFunc(openings, func(o string) bool { return strings.HasPrefix(strings.TrimSpace(text), o) })
 	}
 	switch {
 	case reminder && opens("Result of calling"), opens("<bash-std", "<local-command-std", "<ide_selection>", "<user_shell_command>"):
 		return Outside, Attachment
-	case reminder && strings.Contains(text, "Codebase and user instructions"), opens("# AGENTS.md instructions", "<skill>"):
+	case reminder && strings.Contains(text, "Codebase and user instructions"),
+		opens("# AGENTS.md instructions", "<skill>", "Base directory for this skill:"):
 		return Outside, rulesFile
 	case IsSummary(text), opens("<task-notification>", "<teammate-message", "<channel ", "<subagent_notification>"):
 		return Agent, ""
-	// These hold nobody's words, and would keep every conversation from being clean.
-	case reminder && !opens("Attribution for git commits", "Today's date is", "<total_tokens>"):
-		return Agent, ""
+	case reminder, opens("<skills_instructions>"):
+		return System, ""
 	}
 	return User, ""
 }

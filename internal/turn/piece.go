@@ -79,9 +79,10 @@ func (p *Piece) screened() bool {
 	return p.Role != System && p.Role != Reasoning && p.Role != ToolCall && !p.empty()
 }
 
-// words is the text by which the piece is known. Clients trim a model's replies.
+// words is the text by which the piece is known. Clients trim a model's
+// replies, and add a line break to a prompt when they join another to it.
 func (p *Piece) words() string {
-	if p.Role == Assistant {
+	if p.Role == Assistant || p.Role.family() == User {
 		return strings.TrimSpace(p.Text)
 	}
 	return p.Text

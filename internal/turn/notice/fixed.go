@@ -10,6 +10,7 @@ import (
 const (
 	Description    = "[Tollhouse withheld this tool's description.]"
 	Definition     = "[Tollhouse withheld a tool's definition.]"
+	Notes          = "[Tollhouse withheld a part of the client's notes.]"
 	AllDefinitions = "[Tollhouse withheld every tool of this request. Check their definitions.]"
 	ServerAnswer   = "[Tollhouse withheld the server's answer.]"
 	ServerRequest  = "Tollhouse withheld this request from the client."
