@@ -1,17 +1,22 @@
 """Every model call is charged, once and at its own price, however it is made."""
 
+import asyncio
 from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langgraph.graph import StateGraph
 from pydantic_ai import Agent
-from pydantic_ai.messages import ModelResponse, TextPart
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import CompactionPart, ModelRequest, ModelResponse, TextPart
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
@@ -173,3 +178,92 @@ def test_tags_follow_a_run_to_its_charges(tmp_path, way):
     recorder.task("c")
     costs = recorder._records.handle.request("GET", "/v1/costs?by=tag:customer")["costs"]
     assert {row["key"]: row["cost_usd"] for row in costs} == {"acme": 2 + PRICE, "other": 1}
+
+
+class Asks(AgentMiddleware):
+    """Calls a model of its own at each step of a run."""
+
+    def before_agent(self, state, runtime):
+        Chat().invoke("Route it")
+
+    def before_model(self, state, runtime):
+        Chat().invoke("Sum it up")
+
+    async def abefore_model(self, state, runtime):
+        await Chat().ainvoke("Sum it up")
+
+    def after_agent(self, state, runtime):
+        create_agent(Chat()).invoke({"messages": ["Grade it"]})
+
+
+@pytest.mark.parametrize("way", ["sync", "async", "recorded"])
+def test_other_middlewares_calls_are_charged_once(tmp_path, way):
+    recorder, given = TransitionRecorder(tmp_path / "t.db"), {"messages": ["Hello"]}
+    adapter = Firewall(ledger=tmp_path / "t.db").adapt_to("langchain")
+    agent = create_agent(Chat(), middleware=[Asks(), adapter])
+    create_agent(Chat(), middleware=[Asks()]).invoke(given, thread("c"))  # which is not ours
+    if way == "async":
+        asyncio.run(agent.ainvoke(given, thread("c")))
+    else:
+        (recorder.instrument(agent) if way == "recorded" else agent).invoke(given, thread("c"))
+    task = recorder.task("c")
+    assert (len(task["charges"]), task["cost_usd"]) == (4, pytest.approx(4 * PRICE))
+
+
+def test_a_tools_own_calls_are_charged_to_it_and_held_to_the_budget(tmp_path):
+    def research() -> str:
+        """Look it up."""
+        while True:
+            Chat().invoke("And then?")
+
+    class Calling(Chat):
+        def bind_tools(self, tools, **options):
+            return self
+
+        def _generate(self, messages, stop=None, run_manager=None, **options):
+            call = {"name": "research", "args": {}, "id": "1"}
+            reply = AIMessage("", tool_calls=[call], usage_metadata=USAGE)
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    config = AgentConfig(extra={"budget": {"task_usd": 0.02}})
+    adapter = Firewall(config, ledger=tmp_path / "t.db").adapt_to("langchain")
+    agent = create_agent(Calling(), [research], middleware=[adapter])
+    with pytest.raises(BudgetExceeded):
+        agent.invoke({"messages": ["Hello"]}, thread("c"))
+    visits = TransitionRecorder(tmp_path / "t.db").task("c")["transitions"]
+    assert [(v["to_phase"], v["cost_usd"]) for v in visits] == [
+        ("model", pytest.approx(PRICE)),
+        ("research", pytest.approx(4 * PRICE)),
+    ]
+
+
+@pytest.mark.parametrize("only", [False, True])
+@pytest.mark.parametrize(("by", "cost"), [("provider", 0.007), ("own", 0.001), ("trimming", 0)])
+def test_a_compaction_is_charged(tmp_path, by, cost, only):
+    capabilities = pytest.importorskip("pydantic_ai.capabilities.compaction")
+    usage = RequestUsage(input_tokens=2000, output_tokens=200)
+
+    class Compacts(AbstractCapability):
+        async def compact_history(self, ctx, request):
+            part = CompactionPart("They said hello.", provider_name=None)
+            holder, used = ModelRequest([part]), RequestUsage()
+            if by == "provider":
+                part = replace(part, provider_name="function")
+                holder, used = ModelResponse([part], usage=usage, model_name="gpt-4o"), usage
+            elif by == "own":
+                used = replace(usage, cost=Decimal("0.001"))
+            messages = [holder, request.messages[-1]]
+            return capabilities.CompactionResult(
+                messages=messages, part=part, handler="test", usage=used
+            )
+
+    config = AgentConfig(extra={"budget": {"task_usd": 1}})
+    adapter = Firewall(config, ledger=tmp_path / "t.db").adapt_to("pydantic_ai")
+    agent = Agent(replying(), capabilities=[Compacts(), adapter])
+    history = agent.run_sync("Hello", conversation_id="c").all_messages()
+    if only:
+        asyncio.run(agent.compact_history(history, conversation_id="c"))
+    else:
+        agent.run_sync("Again", message_history=history, conversation_id="c", compact=True)
+    task = TransitionRecorder(tmp_path / "t.db").task("c")
+    assert (task["state"], task["cost_usd"]) == ("done", pytest.approx(cost + PRICE * (2 - only)))

@@ -23,6 +23,8 @@ class Bill:
     response_id: str = ""
     #: The end of the prompt and the reply, which tell a replay from a reused id.
     words: object = None
+    #: Its price, if only the framework knows the model.
+    cost_usd: float | None = None
 
     def charge(self, reservation: str) -> dict[str, Any]:
         """The body of its charge. Each call that a budget let through counts, replay or not."""
@@ -37,7 +39,7 @@ class Bill:
             "usage": self.usage,
             # A call of unknown cost keeps its reservation until that expires.
             "reservation": reservation if self.usage else "",
-        }
+        } | ({} if self.cost_usd is None else {"cost_usd": self.cost_usd})
 
 
 def with_facts(usage: Mapping[str, Any], said: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Hears of LangChain's model calls, and reads their bills."""
 
+import json
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from .._engine.client import utf8
 from .bills import Bill, with_facts
 
 # Where a provider's own usage is kept, which says more than LangChain's, and what it must hold.
@@ -33,6 +35,12 @@ class Call:
     reservation: str = ""
     #: The first chunk of its stream, joined with those that report usage.
     streamed: Any = None
+
+    def size(self) -> tuple[int, int]:
+        """The bytes of text that the model is sent, and the number of files."""
+        parts = [part for part in (*self.prompt, self.settings.get("tools")) if part]
+        texts = [_text(part) for part in parts if not _is_file(part)]
+        return len(utf8("\n".join(texts))), len(parts) - len(texts)
 
 
 class Listener(BaseCallbackHandler):
@@ -156,3 +164,11 @@ def _parts(message: BaseMessage) -> list[object]:
         *([content] if isinstance(content, str) else content),
         getattr(message, "tool_calls", 0),
     ]
+
+
+def _is_file(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("image", "image_url", "audio", "file")
+
+
+def _text(part: object) -> str:
+    return part if isinstance(part, str) else json.dumps(part, default=str, skipkeys=True)

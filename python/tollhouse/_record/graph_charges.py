@@ -1,9 +1,7 @@
 """Charges the LangChain model calls of a recorded run, and holds them to the budget."""
 
-import json
 from functools import partial
 
-from .._engine.client import utf8
 from .bills import Bill, estimate, granted
 from .chat_calls import Call, Listener, meter
 from .graph_visits import Run
@@ -24,10 +22,7 @@ class Charges(Listener):
             return False
         call.key = key
         if self._records.has_budget():
-            parts = [part for part in (*call.prompt, call.settings.get("tools")) if part]
-            texts = [_text(part) for part in parts if not _is_file(part)]
-            size, files = len(utf8("\n".join(texts))), len(parts) - len(texts)
-            most = estimate(call.bill.provider, call.bill.model, size, files, call.settings)
+            most = estimate(call.bill.provider, call.bill.model, *call.size(), call.settings)
             ask = partial(self._records.reserve, self._thread_id, most)
             call.reservation = granted(self._thread_id, ask)
         return True
@@ -40,11 +35,3 @@ class Charges(Listener):
             receipt = self._records.release(self._thread_id, call.reservation)
         if call.reservation:  # or another task's next call would be weighed against the estimate
             self._run.outbox.wait(receipt)
-
-
-def _is_file(part: object) -> bool:
-    return isinstance(part, dict) and part.get("type") in ("image", "image_url", "audio", "file")
-
-
-def _text(part: object) -> str:
-    return part if isinstance(part, str) else json.dumps(part, default=str, skipkeys=True)

@@ -33,6 +33,12 @@ def _fits(pattern: str, tool: str) -> bool:
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), tool, re.DOTALL))
 
 
+def _entry(by_tool: Mapping[str, Any], tool: str) -> Any:
+    if tool not in by_tool:
+        tool = max((key for key in by_tool if "*" in key and _fits(key, tool)), key=len, default="")
+    return by_tool.get(tool)
+
+
 class Rules:
     """The action rules, for one conversation that `screener` screens."""
 
@@ -53,10 +59,12 @@ class Rules:
 
     def of(self, tool: str) -> Mapping[str, Any]:
         """A tool's rules, as far as they must be known while the engine is down."""
-        if tool not in self.written:
-            fitting = (key for key in self.written if "*" in key and _fits(key, tool))
-            tool = max(fitting, key=len, default="")
-        return self.written.get(tool) or {}
+        return _entry(self.written, tool) or {}
+
+    def takes_secrets(self, tool: str) -> bool:
+        """Whether `leaks.allow` lets a tool's arguments hold a credential."""
+        allowed = self._policy.extra.get("leaks", {}).get("allow") or {}
+        return "args" in (_entry(allowed, tool) or ())
 
     def before(self, cls: str) -> None:
         """Before a text is screened. A new engine would take any request for the first."""

@@ -56,6 +56,8 @@ class Adapter:
         self._turns = Turns(firewall, self._screener, log_blocking)
         has_ledger = self._handle.shared or firewall._spec["ledger"]
         self._spool = Spool(self._handle) if has_ledger else None
+        if self._spool:
+            self._recording()
         self._calls = Newest(Calls, max_conversations)
         self._sent = Newest(Sent, min(max_conversations, _MAX_SENT))
         tools = list(tools or ())
@@ -94,6 +96,9 @@ class Adapter:
     async def aflush(self, timeout: float | None = None) -> bool:
         """`flush`, off the event loop."""
         return await off_loop(lambda: self.flush(timeout))
+
+    def _recording(self) -> None:
+        """Called when the adapter is made, if it has a ledger."""
 
     @property
     def _handle(self) -> Handle:

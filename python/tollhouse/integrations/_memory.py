@@ -31,6 +31,9 @@ class Calls:
     open: set[str] = field(default_factory=set)
     #: The error that will end the task once no visit is open, and the key of its visit.
     failure: tuple[str, str] | None = None
+    #: The model's reasoning as it wrote it, by what the filter left of it. A provider that signs
+    #: its reasoning may refuse any other words.
+    reasoning: dict[str, str] = field(default_factory=dict)
 
 
 class Newest(Generic[T]):

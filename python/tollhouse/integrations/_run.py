@@ -61,6 +61,10 @@ class Run:
         finally:
             _calling.reset(token)
 
+    def tool_visit(self) -> str:
+        """The key of the visit of the tool that is running, if one is."""
+        return visit.key if (visit := _calling.get()) else ""
+
     def attempt(self, key: str) -> Attempt:
         """Begin a tool call, or go on with the one that paused."""
         attempt = self._attempts[key] = self.calls.paused.pop(key, Attempt())

@@ -17,7 +17,7 @@ from ..models import CLASSES
 from ._base import Adapter
 from ._journey import Journey
 from ._pieces import Change, Piece, Size, jsonable
-from ._replies import ReplyFilter
+from ._replies import WORDS, ReplyFilter
 from ._sent import Cursor, History, Tools, same, snapshot
 from ._turns import Exchange, Json
 
@@ -26,6 +26,7 @@ NOBODY = "[This call needs a person's approval and nobody can be asked, so the t
 # The engine did not write these, and must not take them for an outsider's.
 _OURS = {DECLINED, NOBODY, UNCHECKED, UNSCREENED_REQUEST, UNSCREENED_REPLY}
 _MODELS_STEP = ("assistant", "call", "tool")
+_UNSCREENED = ("system", "reasoning")
 
 
 @dataclass
@@ -129,7 +130,10 @@ class Screening:
         sent = [(filtered.as_written(piece) if filtered else piece).as_json() for piece in pieces]
         work = partial(self._take_in, "reply", sent, key, ())
         changes = {} if self._turns.defer(self._id, ["reply"], work, in_turn=False) else work()
-        return {i: change for i, change in changes.items() if pieces[i].role == "assistant"}
+        for i, change in changes.items():
+            if pieces[i].role == "reasoning":
+                self._adapter._calls.of(self._id).reasoning[change.text] = sent[i]["text"]
+        return {i: change for i, change in changes.items() if pieces[i].role in WORDS}
 
     def _changes_replies(self) -> bool:
         firewall = self._adapter.firewall
@@ -249,9 +253,9 @@ class Screening:
         except EngineError as error:
             checked = route == "reply" and self._changes_replies()
             unchecked = {
-                i: piece | {"role": "reply"} if piece["role"] == "assistant" else piece
+                i: piece | {"role": "reply"} if piece["role"] in WORDS else piece
                 for i, piece in enumerate(pieces)
-                if route != "vouch" and (checked or piece["role"] != "assistant")
+                if route != "vouch" and (checked or piece["role"] not in WORDS)
             }
             changes = self._without_engine(unchecked, error)
             self._rules.after(False)
@@ -285,7 +289,7 @@ class Screening:
         outcome = _outcome(replace(tail.whole, changes=tail.cursor.changes | changes), tools)
         if prompts and prompts[-1] in changes:
             return replace(outcome, rejection=changes[prompts[-1]].text)
-        if any(piece["role"] != "system" for piece in unseen.values()):
+        if any(piece["role"] not in _UNSCREENED for piece in unseen.values()):
             self._rules.after(False)
         return outcome
 
@@ -293,7 +297,7 @@ class Screening:
         self._adapter._screener.complain(self._adapter.firewall.guard, error)
         changes = {}
         for i, piece in pieces.items():
-            if piece["role"] not in ("system", "call") and piece.keys() & {"text", "files"}:
+            if piece["role"] not in (*_UNSCREENED, "call") and piece.keys() & {"text", "files"}:
                 self._journey.lose()
                 if notice := self._turns.unanswered(piece):
                     changes[i] = Change(notice)

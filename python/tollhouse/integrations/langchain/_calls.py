@@ -13,13 +13,16 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from ..._errors import EngineError
 from ..._record.chat_calls import Meter, meter
-from .._pieces import Size
+from .._pieces import Piece, Reading, Size, as_text, jsonable
 from .._run import Run
 from ._approvals import refusal
+from ._asides import asides_of, swapped
 from ._content import REFUSED, changed, pieces_of
 from ._history import definition_of, history_of, readable_messages, readable_tools
-from ._stream import filtered, reply_filter
+from ._reply import MessageFilter
+from ._stream import chosen, filtered, reply_filter
 
 
 def failed(run: Run, key: str, error: BaseException) -> None:
@@ -42,6 +45,7 @@ class ModelCall:
         self._key = str(request.state.get("tollhouse_visit") or uuid.uuid4().hex)
         self._reservation, self._meter = "", Meter(run.journey.thread_id)
         self._filter = run.screen.reply_filter()
+        self._tools: list[str] = []
 
     def before(self) -> ModelRequest[Any] | ModelResponse[Any]:
         """Return what the model may read, or the response that takes its place."""
@@ -49,23 +53,28 @@ class ModelCall:
         run.enter("model", key)
         try:
             definitions = [definition_of(tool) for tool in request.tools]
+            self._tools = [definition["name"] for definition in definitions]
             outcome = run.screen.history(history_of(request.messages), key, definitions=definitions)
             if outcome.rejection:
                 _leave(run, key, "REJECTED")
                 return ModelResponse([AIMessage(outcome.rejection)])
+            model = filtered(request.model) if self._filter else request.model
             if run.journey.budgeted():
-                self._reserve(outcome.size)
+                self._reserve(chosen(model), outcome.size)
         except Exception as error:
             failed(run, key, error)
             raise
-        return request.override(
-            model=filtered(request.model) if self._filter else request.model,
-            messages=readable_messages(request.messages, outcome),
-            tools=readable_tools(request.tools, outcome),
-        )
+        messages = readable_messages(request.messages, outcome)
+        if written := run.calls.reasoning:
+            messages = [swapped(message, written) for message in messages]
+        tools = readable_tools(request.tools, outcome)
+        return request.override(model=model, messages=messages, tools=tools)
 
-    def _reserve(self, size: Size) -> None:
-        model, system = self._request.model, self._request.system_message
+    def _is_output(self, call: str) -> bool:
+        return self._request.response_format is not None and call not in self._tools
+
+    def _reserve(self, model: Any, size: Size) -> None:
+        system = self._request.system_message
         # Every chat model names itself this way for tracing.
         about: dict[str, Any] = getattr(model, "_get_ls_params", dict)()
         provider, name = (str(about.get(key) or "") for key in ("ls_provider", "ls_model_name"))
@@ -77,7 +86,7 @@ class ModelCall:
     @contextmanager
     def making(self) -> Iterator[None]:
         token = meter.set(self._meter if self._run.journey.recorded else None)
-        filtering = reply_filter.set(self._filter)
+        filtering = reply_filter.set(self._filter and MessageFilter(self._filter, self._is_output))
         try:
             yield
         finally:
@@ -86,16 +95,28 @@ class ModelCall:
 
     def after(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
         self._settle()
+        if self._filter and self._filter.withheld and self._request.response_format is not None:
+            # No notice fits the schema, and LangChain would call the model again and again.
+            error = EngineError("the structured response could not be checked for leaks: retry")
+            failed(self._run, self._key, error)
+            raise error
         result = [self._replied(message) for message in response.result]
         _leave(self._run, self._key)
         return replace(response, result=result)
 
     def _replied(self, message: BaseMessage) -> BaseMessage:
         screen = self._run.screen
-        if isinstance(message, AIMessage):
-            return changed(message, screen.reply(pieces_of(message), self._key, self._filter))
-        screen.vouch(*pieces_of(message))  # LangChain's receipt for the model's structured output
-        return message
+        pieces = pieces_of(message)
+        if not isinstance(message, AIMessage):
+            screen.vouch(*pieces)  # LangChain's receipt for the model's structured output
+            return message
+        asides = dict(enumerate(asides_of(message), len(pieces)))
+        outputs = (call["args"] for call in message.tool_calls if self._is_output(call["name"]))
+        more = [Piece("reasoning", Reading([text])) for text in asides.values()]
+        more += [Piece("assistant", Reading([as_text(jsonable(args))])) for args in outputs]
+        changes = screen.reply([*pieces, *more], self._key, self._filter)
+        message = swapped(message, {asides[i]: changes[i].text for i in changes.keys() & asides})
+        return changed(message, {i: change for i, change in changes.items() if i < len(pieces)})
 
     def failed(self, error: BaseException) -> None:
         self._settle()

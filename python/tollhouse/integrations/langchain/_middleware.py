@@ -27,6 +27,7 @@ from .._base import Adapter
 from .._run import Run
 from ._calls import ModelCall, ToolCall
 from ._history import history_of, last_users, rewritten
+from ._others import claim, listen
 
 _Update = dict[str, Any] | None
 _ToolResult = ToolMessage | Command[Any]
@@ -62,11 +63,16 @@ class TollhouseMiddleware(Adapter, AgentMiddleware[_State, Any, Any]):
 
     state_schema = _State
 
+    def _recording(self) -> None:
+        listen()
+
     def _run(self, state: Mapping[str, Any], config: Mapping[str, Any]) -> Run:
         # A graph that a tool starts has the tool's node in its namespace.
         outer = config.get("metadata", {}).get("langgraph_checkpoint_ns", "").split("|")[:-1]
         delegated = any(node.startswith("tools:") for node in outer)
-        return Run(self, _conversation(state, config), delegated, config.get("metadata"))
+        run = Run(self, _conversation(state, config), delegated, config.get("metadata"))
+        claim(config, run)
+        return run
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> _Update:
         messages = state["messages"]

@@ -6,24 +6,38 @@ from functools import cache, partial, wraps
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
-from langchain_core.runnables import RunnableBinding
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.configurable import DynamicRunnable
+from langgraph.config import get_config
 
 from ..._engine.workers import off_loop
-from .._replies import ReplyFilter
-from ._content import reworded, text_of
+from ._reply import MessageFilter
 
 _STATE = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
 
 #: Set around a call of a model from `filtered`.
-reply_filter: ContextVar[ReplyFilter | None] = ContextVar("tollhouse_reply_filter", default=None)
+reply_filter: ContextVar[MessageFilter | None] = ContextVar("tollhouse_reply_filter", default=None)
+
+
+def chosen(model: Any) -> Any:
+    """The model that a configurable one stands for in this run."""
+    if isinstance(model, DynamicRunnable):
+        return model.prepare(get_config())[0]
+    if type(model).__name__ == "_ConfigurableModel":  # which init_chat_model returns
+        return model._model(get_config())
+    return model
 
 
 def filtered(model: Any) -> Any:
     """The same model, with its text going through `reply_filter`. Another kind is left as it is."""
-    if isinstance(model, RunnableBinding):
+    model = chosen(model)
+    if isinstance(model, RunnableBindingBase):
         return model.model_copy(update={"bound": filtered(model.bound)})
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = map(filtered, model.runnables)
+        return model.model_copy(update={"runnable": first, "fallbacks": others})
     if isinstance(model, BaseChatModel):
         plain: Any = type(model)
         twin: Any = object.__new__(_subclass(plain))
@@ -88,46 +102,23 @@ def _astream(method: Callable[..., Any]) -> Callable[..., AsyncIterator[ChatGene
 
 
 def _whole(result: ChatResult) -> ChatResult:
-    for generation in result.generations:
-        generation.message = _message(generation.message, last=True)
-        generation.text = generation.message.text
+    if messages := reply_filter.get():
+        for generation in result.generations:
+            generation.message = messages.whole(generation.message)
+            generation.text = generation.message.text
     return result
 
 
 def _chunk(chunk: ChatGenerationChunk) -> list[ChatGenerationChunk]:
-    last = getattr(chunk.message, "chunk_position", None) == "last"
-    message = _message(chunk.message, last=last)
-    shown = chunk.model_copy(update={"message": message, "text": message.text})
-    # Text that was held back goes ahead of whatever follows it.
-    going_on = chunk.message.text or not (last or getattr(message, "tool_call_chunks", None))
-    return [shown] if going_on else [*_held(), shown]
-
-
-def _message(message: BaseMessage, *, last: bool) -> BaseMessage:
-    if not (texts := reply_filter.get()):
-        return message
-    content: str | list[Any]
-    if isinstance(message.content, str):
-        content = texts.write(None, message.content, last=last) if message.content else ""
-    else:
-        content = [
-            reworded(block, texts.write(_index(block), text, last=last))
-            if (text := text_of(block))
-            else block
-            for block in message.content
-        ]
-    return message.model_copy(update={"content": content})
-
-
-def _index(block: Any) -> object:
-    return block.get("index") if isinstance(block, dict) else None
+    if not (messages := reply_filter.get()):
+        return [chunk]
+    *held, message = messages.chunk(chunk.message)
+    return [*_chunks(held), chunk.model_copy(update={"message": message, "text": message.text})]
 
 
 def _held() -> list[ChatGenerationChunk]:
-    texts, chunks = reply_filter.get(), []
-    for index in texts.open_parts() if texts else ():
-        if texts and (text := texts.write(index, "", last=True)):
-            block = {"type": "text", "text": text, "index": index}
-            message = AIMessageChunk(content=text if index is None else [block])
-            chunks.append(ChatGenerationChunk(message=message))
-    return chunks
+    return _chunks(messages.held(but=set())) if (messages := reply_filter.get()) else []
+
+
+def _chunks(messages: list[Any]) -> list[ChatGenerationChunk]:
+    return [ChatGenerationChunk(message=message) for message in messages]

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -25,6 +25,7 @@ from pydantic_ai.exceptions import (
     UnexpectedModelBehavior,
 )
 from pydantic_ai.messages import (
+    AgentStreamEvent,
     ModelMessage,
     ModelRequest,
     ModelResponse,
@@ -40,18 +41,23 @@ from pydantic_ai.run import AgentRunResult
 from pydantic_ai.tools import ToolDefinition, ToolDenied
 
 from ..._engine.workers import off_loop
+from ..._record.bills import Bill
 from .._base import Adapter
-from .._pieces import Change, Piece
+from .._pieces import Change, Piece, Reading, as_text, jsonable
 from .._replies import ReplyFilter
 from .._run import Run
 from .._screening import Outcome
 from ._approvals import authorize, declined, inside_a_tool, unanswerable
+from ._compaction import Compaction, charged
 from ._content import definition_of, read, redefined, replaced
 from ._deferral import allows_deferral, answer, declares_deferral, has_handler
-from ._history import history_of, piece_of, readable, substitute
+from ._history import as_written, history_of, piece_of, readable, substitute
 from ._meter import Meter
-from ._outputs import calls_of
+from ._outputs import calls_of, filtered_outputs
 from ._stream import FilteredModel
+
+# Early 2.x releases have no hook for each attempt.
+_PREPARES = hasattr(AbstractCapability, "prepare_model_request")
 
 
 class RequestRejected(UnexpectedModelBehavior):
@@ -83,6 +89,11 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
     _filter: ReplyFilter | None = None
     _deferring: bool | None = None
     _written: object = None
+    _outputs: Container[str] = ()
+    _compaction: Compaction | None = None
+    #: The request under way, and the bills of its compactions that are yet to be charged.
+    _request: ModelRequestContext
+    _compacted: list[Bill]
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -99,7 +110,7 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
         conversation_id = str(ctx.conversation_id or ctx.run_id)
         mine._run = Run(self, conversation_id, inside_a_tool(), ctx.metadata)
         mine._given, mine._meter = set(), Meter(mine._run)
-        mine._rejection, mine._answered = "", False
+        mine._rejection, mine._answered, mine._compacted = "", False, []
         return mine
 
     async def wrap_run(
@@ -165,13 +176,52 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
             await off_loop(lambda: self._clean(ctx, request_context))
         if self._rejection:
             return await self._decline(self._rejection, request_context)
+        if not _PREPARES:
+            request_context.messages = as_written(request_context.messages, self._reasoning)
+        self._request = request_context
         try:
             response = await handler(request_context)
-        except Exception:
-            await off_loop(self._meter.refused)
+        except BaseException as error:
+            # A run that only compacts ends before its request is sent.
+            unsent = self._compaction and not isinstance(error, asyncio.CancelledError)
+            self._end_compaction(ctx.messages)
+            if unsent or isinstance(error, Exception):
+                await off_loop(self._meter.refused)
+            if unsent and not isinstance(error, Exception):
+                await off_loop(self._meter.done)
             raise
+        finally:
+            self._end_compaction(ctx.messages)
+            if self._compacted:
+                await asyncio.shield(off_loop(self._charge_compactions))
         await off_loop(self._meter.done)
         return response
+
+    @property
+    def _reasoning(self) -> dict[str, str]:
+        return self._run.calls.reasoning
+
+    @property
+    def has_on_event(self) -> bool:
+        # Or every request would be streamed. The one event that we want comes at once all the same.
+        return False
+
+    def listens_to(self, event: AgentStreamEvent) -> bool:
+        return event.event_kind == "compaction_start"
+
+    async def on_event(self, ctx: RunContext[Any], *, event: Any) -> None:
+        if self.listens_to(event):
+            self._end_compaction()
+            self._compaction = Compaction(ctx, event.provider_name, event.model_name)
+
+    def _end_compaction(self, stored: Sequence[ModelMessage] = ()) -> None:
+        if self._compaction and (bill := self._compaction.end([*self._request.messages, *stored])):
+            self._compacted.append(bill)
+        self._compaction = None
+
+    def _charge_compactions(self) -> None:
+        while self._compacted:
+            self._meter.also(self._compacted.pop(0))
 
     def _clean(
         self,
@@ -202,10 +252,11 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         await off_loop(lambda: self._last_check(ctx, request_context))
+        if _PREPARES:
+            request_context.messages = as_written(request_context.messages, self._reasoning)
         return request_context
 
-    # Early 2.x releases have no hook for each attempt.
-    if not hasattr(AbstractCapability, "prepare_model_request"):
+    if not _PREPARES:
         before_model_request = prepare_model_request
 
     def _last_check(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> None:
@@ -213,7 +264,8 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
             return
         self._streaming = getattr(request_context, "streaming", False)
         parameters = request_context.model_request_parameters
-        tools = parameters.function_tools
+        tools, outputs = parameters.function_tools, [t.name for t in parameters.output_tools]
+        self._outputs = filtered_outputs(self._run.rules, ctx, outputs)
         outcome = self._clean(ctx, request_context, [definition_of(tool) for tool in tools])
         if outcome.rejection:
             raise RequestRejected(outcome.rejection)
@@ -229,23 +281,31 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
             request_context.model = FilteredModel(request_context.model, self._new_filter)
 
     def get_wrapper_model(self, model: Model) -> Model | None:
+        self._end_compaction()  # This is the first hook after one.
         return FilteredModel(model, self._new_filter) if self._streaming else None
 
-    def _new_filter(self) -> ReplyFilter | None:
+    def _new_filter(self) -> tuple[ReplyFilter | None, Container[str]]:
         self._filter = self._run.screen.reply_filter()
-        return self._filter
+        return self._filter, self._outputs
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
+        charged(ctx, response.usage)
         return await off_loop(lambda: self._replied(response))
 
     def _replied(self, response: ModelResponse) -> ModelResponse:
+        self._charge_compactions()
         self._meter.charge(response)
-        parts, pieces = response.parts, [piece_of(part) for part in response.parts]
-        changes = self._run.screen.reply(pieces, self._meter.key, self._filter)
-        swapped = [substitute(p, changes[i]) if i in changes else p for i, p in enumerate(parts)]
-        return replace(response, parts=swapped) if changes else response
+        parts = list(response.parts)
+        said = [(i, piece_of(part)) for i, part in enumerate(parts)]
+        for i, part in enumerate(parts):
+            if isinstance(part, ToolCallPart) and part.tool_name in self._outputs:
+                said.append((i, Piece("assistant", Reading([as_text(jsonable(part.args))]))))
+        changes = self._run.screen.reply([p for _, p in said], self._meter.key, self._filter)
+        for n, change in changes.items():
+            parts[said[n][0]] = substitute(parts[said[n][0]], change)
+        return replace(response, parts=parts) if changes else response
 
     async def before_tool_execute(
         self,
@@ -356,10 +416,21 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
             status, note = "FAILED", type(error).__name__
             if isinstance(error, Exception):  # and not a sibling that is cancelled for it
                 self._failed_visit = key
+                await off_loop(partial(self._screen_error, error, tool_def, args, key))
             raise
         finally:
             if run.journey.leads:
                 await asyncio.shield(off_loop(lambda: run.exit(key, status, note)))
+
+    def _screen_error(
+        self, error: Exception, tool_def: ToolDefinition, args: dict[str, Any], key: str
+    ) -> None:
+        """What a tool's error tells the model is shown in stream events before the last check."""
+        for field in ("tool_retry", "tool_failed"):
+            if hasattr(part := getattr(error, field, None), "part_kind"):
+                piece = replace(piece_of(part), args=args, description=tool_def.description or "")
+                if change := self._run.screen.result(piece, key):
+                    setattr(error, field, substitute(part, change))
 
     def _screened(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, repeat
-from operator import attrgetter
+from operator import attrgetter, is_not
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -12,12 +12,15 @@ from pydantic_ai.messages import (
     ModelMessage,
     NativeToolReturnPart,
     TextPart,
+    ThinkingPart,
+    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 from pydantic_ai.tools import ToolDenied
 
 from .._pieces import Change, Piece, Reading
+from .._replies import data_in
 from .._sent import History
 from ._content import read, replaced
 
@@ -48,6 +51,8 @@ def piece_of(part: Any, after_tool: bool = False) -> Piece:
         return Piece("outside" if after_tool else "user", read(content))
     if kind in ("text", "compaction"):
         return Piece("assistant", read(content))
+    if kind == "thinking":
+        return Piece("reasoning", read(content))
     if kind == "speech":
         return Piece(part.speaker, read(part.transcript))
     if kind == "capability" and part.source.source_kind != "operator":
@@ -82,7 +87,11 @@ def substitute(part: Any, change: Change) -> Any:
     if isinstance(part, ToolReturnPart) and part.tool_kind:
         # A typed result would not take a string.
         return ToolReturnPart(part.tool_name, content, part.tool_call_id, outcome=part.outcome)
-    if isinstance(part, TextPart):
+    if isinstance(part, ToolCallPart):  # of an output tool
+        return replace(
+            part, args=data_in(change.text) if isinstance(part.args, dict) else change.text
+        )
+    if isinstance(part, TextPart | ThinkingPart):
         return replace(part, content=change.text)
     if isinstance(part, NativeToolReturnPart) or piece.role == "assistant":
         # A summary that a capability wrote is in a request, which takes no TextPart.
@@ -127,3 +136,18 @@ def readable(
         else:
             message.parts = parts
     return result
+
+
+def as_written(messages: list[ModelMessage], reasoning: Mapping[str, str]) -> list[ModelMessage]:
+    """The messages with their thinking as it was before it was filtered."""
+
+    def restored(message: Any) -> Any:
+        parts = [
+            replace(part, content=reasoning[part.content])
+            if isinstance(part, ThinkingPart) and part.content in reasoning
+            else part
+            for part in message.parts
+        ]
+        return replace(message, parts=parts) if any(map(is_not, parts, message.parts)) else message
+
+    return list(map(restored, messages)) if reasoning else messages

@@ -63,16 +63,13 @@ class Meter:
                 if tried.usage and self._falls_back:
                     lost = Bill(tried.provider_name or "", tried.model_name, jsonable(tried.usage))
                     self._run.journey.settle(self._visit, lost, "")
-            usage = with_facts(jsonable(response.usage), jsonable(response.provider_details or {}))
-            bill = Bill(
-                response.provider_name or provider,
-                response.model_name or model,
-                usage if response.usage.has_values() else None,
-                response.provider_response_id or "",
-                (self._asked, _words(response.parts)),
-            )
+            bill = bill_of(response, provider, model, self._asked)
         self._run.journey.settle(self._visit, bill, self._reservation)
         self._reservation, self._calling = "", None
+
+    def also(self, bill: Bill) -> None:
+        """Charge another call that was made for the same request."""
+        self._run.journey.settle(self._visit, bill, "")
 
     def end(self, messages: Sequence[ModelMessage]) -> None:
         """Charge a call that was cut short, with what usage it had reported."""
@@ -84,6 +81,17 @@ class Meter:
         self.end(messages)
         self._run.exit(self.key, "FAILED", error)
         self._run.journey.close("FAILED", error, self.key or key)
+
+
+def bill_of(response: ModelResponse, provider: str, model: str, asked: object = None) -> Bill:
+    usage = with_facts(jsonable(response.usage), jsonable(response.provider_details or {}))
+    return Bill(
+        response.provider_name or provider,
+        response.model_name or model,
+        usage if response.usage.has_values() else None,
+        response.provider_response_id or "",
+        (asked, _words(response.parts)),
+    )
 
 
 def _words(parts: Sequence[object]) -> list[object]:

@@ -67,3 +67,16 @@ def _text_parameter(name: str | None, functions: list[Any]) -> list[str]:
         if function.__name__ == name:
             return list(inspect.signature(function).parameters)[-1:]
     return ["input"]
+
+
+def filtered_outputs(rules: Rules, ctx: RunContext[Any], tools: list[str]) -> set[str]:
+    """The output tools whose arguments are the reply: all but those that may take a credential."""
+    outputs = outputs_of(getattr(ctx.agent, "output_type", ()))
+    names = (output.__name__ for output in outputs if inspect.isroutine(output))
+    functions = tuple(filter(rules.takes_secrets, names))
+    return {
+        tool
+        for tool in tools
+        if not (rules.takes_secrets(tool) or tool.endswith(functions))
+        and not (functions and len(tools) == 1)
+    }
