@@ -78,7 +78,7 @@ func (f *Firewall) Charge(ctx context.Context, c Charge) (Receipt, error) {
 	}
 	u := bill.Total()
 	row.Tokens = ledger.Tokens{
-		Input: u[price.Input] + u[price.AudioInput] + u[price.ImageInput], CacheRead: u[price.CacheRead] + u[price.AudioCacheRead],
+		Input: u[price.Input] + u[price.AudioInput] + u[price.ImageInput], CacheRead: u[price.CacheRead] + u[price.AudioCacheRead] + u[price.ImageCacheRead],
 		CacheWrite: u[price.CacheWrite], CacheWrite1h: u[price.CacheWrite1h] + u[price.CacheWrite12h],
 		Output: u[price.Output] + u[price.AudioOutput] + u[price.ImageOutput], Reasoning: u[price.Reasoning],
 	}

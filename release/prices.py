@@ -31,7 +31,9 @@ COLUMNS = [
     "output_audio_mtok",
     "input_image_mtok",
     "output_image_mtok",
+    "cache_image_read_mtok",
     "web_searches_kcount",
+    "storage_searches_kcount",
 ]
 # Google's entry also lists other makers' models, at Google's prices.
 MAKERS = {"openai": "", "anthropic": "", "google": "gemini"}
@@ -42,6 +44,8 @@ SAME_AS = {
     "claude-mythos-5-1": "claude-fable-5-1",
     "gpt-daybreak-blue-latest": "gpt-5.6-sol",
     "gpt-daybreak-red-latest": "gpt-5.6-cyber",
+    "gpt-image-2.6-flare": "gpt-image-2.5-flare",
+    "gpt-image-2.6-sunburst": "gpt-image-2.5-sunburst",
 }
 SDKS = {
     "github.com/openai/openai-go/v3": ["shared/shared.go", "embedding.go"],

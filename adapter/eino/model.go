@@ -194,7 +194,7 @@ func charge(ctx context.Context, to *turn.Conversation, c tollhouse.Charge, u *s
 		c.Usage, _ = json.Marshal(map[string]int{
 			"input_tokens": u.PromptTokens, "output_tokens": u.CompletionTokens,
 			"cache_read_tokens": u.PromptTokenDetails.CachedTokens, "cache_write_tokens": u.PromptTokenDetails.CacheWriteTokens,
-			"output_reasoning_tokens": u.CompletionTokensDetails.ReasoningTokens,
+			"output_reasoning_tokens": u.CompletionTokensDetails.ReasoningTokens, "total_tokens": u.TotalTokens,
 		})
 	}
 	_, _ = to.Charge(ctx, c) // Counts that make no sense leave the cost unknown.

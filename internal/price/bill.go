@@ -18,6 +18,8 @@ type Bill struct {
 	Parts []Part
 	// pinned means that Anthropic kept the call in the United States.
 	pinned bool
+	// incomplete means that the call used something whose amount was not reported.
+	incomplete bool
 }
 
 // A Part is what one model used.
@@ -67,14 +69,15 @@ func ParseUsage(data []byte) (Bill, error) {
 	default:
 		t = r.inclusive()
 	}
-	t.searches = r.count("server_tool_use.web_search_requests", "prompt_tokens_details.web_search_requests",
-		"tool_usage.web_search.num_requests", "details.web_search_requests", "web_searches")
+	t.searches, t.fileSearches = r.searches(), r.count("tool_calls.file_search")
 	served := r.root.Get(`iterations.#(type=="fallback_message").model`).Str
 	answer := Part{Model: served, Usage: t.split()}
 	if refusal := r.root.Get("stop_details"); refusal.Get("type").Str == "refusal" {
 		answer.waived = waived(t, refusal.Get("category").Str)
 	}
-	return Bill{Tier: tierOf(r.root), Parts: append([]Part{answer}, r.otherParts(served)...), pinned: r.root.Get("inference_geo").Str == "us"}, r.err
+	images, known := r.images()
+	parts := slices.Concat([]Part{answer}, r.otherParts(served), images)
+	return Bill{Tier: tierOf(r.root), Parts: parts, pinned: r.root.Get("inference_geo").Str == "us", incomplete: !known}, r.err
 }
 
 // otherParts reads the iterations that Anthropic's top-level counts leave out:
@@ -137,6 +140,12 @@ func (ts Tables) Cost(provider, model string, at time.Time, b Bill) (nano int64,
 			return 0, "", false
 		}
 		rates := l.at(at, b.Tier)
+		// Few sources of prices name this fee.
+		if p.Usage[FileSearch] > 0 && rates.steps[FileSearch] == nil {
+			if listed, _ := Tables(nil).find(provider, cmp.Or(p.Model, model)); listed != nil {
+				rates.steps[FileSearch] = listed.at(at, b.Tier).steps[FileSearch]
+			}
+		}
 		cost, ok := rates.cost(p.Usage)
 		if !ok {
 			return 0, "", false
@@ -151,7 +160,7 @@ func (ts Tables) Cost(provider, model string, at time.Time, b Bill) (nano int64,
 		source = cmp.Or(source, table.source)
 	}
 	// Frameworks report zeros when the provider reported nothing.
-	if b.Total() == (Usage{}) || nano > MaxUSD*1e9 {
+	if b.Total() == (Usage{}) || b.incomplete || nano > MaxUSD*1e9 {
 		return 0, "", false
 	}
 	return nano, source, true

@@ -14,9 +14,12 @@ func TestBills(t *testing.T) {
 		}
 		return r
 	}
-	ts := Tables{NewTable("policy", map[string]Rates{"ten": own(1, 10, 1), "four": own(1, 4, 0.1)})}
+	ts := Tables{NewTable("policy", map[string]Rates{"ten": own(1, 10, 1), "four": own(1, 4, 0.1), "gpt-4o": own(1, 10, 1)})}
 	const (
-		chat     = `"prompt_tokens":1000,"completion_tokens":100`
+		chat  = `"prompt_tokens":1000,"completion_tokens":100`
+		plain = `"input_tokens":1000,"output_tokens":100`
+		drawn = `"tool_usage":{"image_gen":{"input_tokens":800,"input_tokens_details":{"image_tokens":700,"text_tokens":100},"output_tokens":4000,
+			"cached_tokens":200,"cached_tokens_details":{"cached_image_tokens":200}}}`
 		messages = `"input_tokens":1000,"output_tokens":100,"cache_read_input_tokens":0`
 		answered = `{"type":"fallback_message","model":"claude-opus-4-8",` + messages + `}]`
 		silent   = `,"iterations":[{"type":"message","model":"claude-fable-5","input_tokens":500,"output_tokens":0},` + answered
@@ -42,8 +45,16 @@ func TestBills(t *testing.T) {
 		"twelve hours in the cache": {"gpt-6.2-sol", `"input_tokens":3000,"output_tokens":0,"input_tokens_details":{"cache_write_tokens":3000,
 			"cache_write_tokens_details":{"ttl_30m_tokens":1000,"ttl_12h_tokens":2000}}`, nil, "0.0125"},
 		"OpenAI's searches": {"gpt-5", `"input_tokens":1000,"output_tokens":100`, []string{`{"tool_usage":{"web_search":{"num_requests":3}}}`}, "0.03225"},
-		"a generated image": {"gemini-2.5-flash-image", `"promptTokenCount":100,"candidatesTokenCount":1290,"candidatesTokensDetails":[{"modality":"IMAGE","tokenCount":1290}]`, nil, "0.03873"},
-		"an advisor":        {"claude-haiku-4-5", messages + `,"iterations":[{"type":"advisor_message","model":"claude-opus-4-8",` + messages + `}]`, nil, "0.009"},
+		"searches that only the output shows": {"gpt-5", plain, []string{`{"output":[{"type":"web_search_call","action":{"type":"search"}},
+			{"type":"web_search_call","action":{"type":"open_page"}},{"type":"web_search_call","status":"failed"},{"type":"file_search_call"}]}`}, "0.01475"},
+		"a search that was free":             {"gpt-5", plain, []string{`{"tool_usage":{"web_search":{"num_requests":0}},"output":[{"type":"web_search_call"}]}`}, "0.00225"},
+		"Gemini's one fee for three queries": {"gemini-3.5-flash", `"input_tokens":0,"web_searches":1,"details":{"web_search_requests":3}`, nil, "0.014"},
+		"a file search at the user's prices": {"gpt-4o", plain + `,"tool_calls":{"file_search":2}`, nil, "0.007"},
+		"OpenAI's image tool":                {"gpt-5", plain, []string{`{"output":[{"type":"image_generation_call"}],` + drawn + `}`}, "0.12715"},
+		"the image model that was named":     {"gpt-5", plain, []string{`{"output":[],"tools":[{"type":"image_generation","model":"gpt-image-1"}],` + drawn + `}`}, "0.16825"},
+		"an image tool that did not run":     {"gpt-5", plain, []string{`{"output":[],"tool_usage":{"image_gen":{"input_tokens":0,"output_tokens":0}}}`}, "0.00225"},
+		"a generated image":                  {"gemini-2.5-flash-image", `"promptTokenCount":100,"candidatesTokenCount":1290,"candidatesTokensDetails":[{"modality":"IMAGE","tokenCount":1290}]`, nil, "0.03873"},
+		"an advisor":                         {"claude-haiku-4-5", messages + `,"iterations":[{"type":"advisor_message","model":"claude-opus-4-8",` + messages + `}]`, nil, "0.009"},
 		"a fallback in mid-stream": {"claude-fable-5", messages + `,"iterations":[{"type":"message","model":"claude-fable-5","input_tokens":500,"output_tokens":20},` + answered,
 			[]string{`{"type":"fallback","trigger":{"category":"cyber"}}`}, "0.0135"},
 		"a fallback after a free refusal":   {"claude-fable-5", messages + silent, []string{`{"content":[{"type":"fallback","trigger":{"category":"cyber"}}]}`}, "0.0075"},
@@ -62,9 +73,10 @@ func TestBills(t *testing.T) {
 }
 
 func TestAPartWithNoPriceMakesTheCallUnknown(t *testing.T) {
-	bill := must(ParseUsage([]byte(`{"input_tokens":9,"iterations":[{"type":"advisor_message","model":"mystery","input_tokens":9}]}`)))
-	if nano, _, ok := Tables(nil).Cost("", "claude-haiku-4-5", checked, bill); ok {
-		t.Errorf("it costs %d", nano)
+	for _, part := range []string{`"iterations":[{"type":"advisor_message","model":"mystery","input_tokens":9}]`, `"tool_calls":{"image_generation":1}`} {
+		if nano, _, ok := Tables(nil).Cost("", "gpt-5", checked, must(ParseUsage([]byte(`{"input_tokens":9,`+part+"}")))); ok {
+			t.Errorf("with %s it costs %d", part, nano)
+		}
 	}
 }
 

@@ -1,14 +1,18 @@
 package price
 
 import (
+	"strings"
+
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 )
 
 // Facts gathers what a reply says of its price outside its usage object.
 type Facts struct {
-	fields   [len(factFields)]string
-	declined []string
+	fields     [len(factFields)]string
+	declined   []string
+	hosted     [len(hostedTools)]int
+	imageModel string
 }
 
 // factFields maps a place in a reply to its place in the usage. A refusal's
@@ -24,6 +28,10 @@ func (f *Facts) Note(reply gjson.Result) {
 		if v := reply.Get(field[0]); v.Type != gjson.Null {
 			f.fields[i] = v.Raw
 		}
+	}
+	if output := reply.Get("output"); output.IsArray() {
+		f.hosted = countHosted(output)
+		f.imageModel = strings.Clone(reply.Get(`tools.#(type=="image_generation").model`).Str)
 	}
 	for _, block := range append(reply.Get(`content.#(type=="fallback")#`).Array(), reply) {
 		if block.Get("type").Str == "fallback" {
@@ -42,6 +50,14 @@ func (f *Facts) Into(usage string) string {
 		if value != "" {
 			usage, _ = sjson.SetRaw(usage, factFields[i][1], value)
 		}
+	}
+	for i, n := range f.hosted {
+		if n > 0 {
+			usage, _ = sjson.Set(usage, "tool_calls."+hostedTools[i], n)
+		}
+	}
+	if f.imageModel != "" {
+		usage, _ = sjson.Set(usage, "image_model", f.imageModel)
 	}
 	if f.declined != nil {
 		usage, _ = sjson.Set(usage, "declined", f.declined)

@@ -33,7 +33,8 @@ var genAIKeys = map[string]Bucket{
 	"input_mtok": Input, "cache_read_mtok": CacheRead, "cache_write_mtok": CacheWrite,
 	"cache_write_1h_mtok": CacheWrite1h, "input_audio_mtok": AudioInput, "cache_audio_read_mtok": AudioCacheRead,
 	"output_mtok": Output, "output_reasoning_mtok": Reasoning, "output_audio_mtok": AudioOutput,
-	"input_image_mtok": ImageInput, "output_image_mtok": ImageOutput, "web_searches_kcount": WebSearch,
+	"input_image_mtok": ImageInput, "output_image_mtok": ImageOutput, "cache_image_read_mtok": ImageCacheRead,
+	"web_searches_kcount": WebSearch, "storage_searches_kcount": FileSearch,
 }
 
 func (t *Table) readGenAI(root gjson.Result) error {

@@ -62,7 +62,7 @@ func (r *Rates) scale(from *Rates, factor float64) (err error) {
 var parent = map[Bucket]Bucket{
 	CacheRead: Input, CacheWrite: Input, CacheWrite1h: CacheWrite, AudioInput: Input,
 	AudioCacheRead: CacheRead, Reasoning: Output, AudioOutput: Output,
-	CacheWrite12h: CacheWrite, ImageInput: Input, ImageOutput: Output,
+	ImageCacheRead: CacheRead, CacheWrite12h: CacheWrite, ImageInput: Input, ImageOutput: Output,
 }
 
 func (r *Rates) rate(b Bucket, prompt int64) (nano int64, ok bool) {
@@ -95,7 +95,7 @@ func (r *Rates) cost(u Usage) (int64, bool) {
 		if !ok {
 			return 0, false
 		}
-		if b == WebSearch {
+		if b >= WebSearch {
 			n *= 1000
 		}
 		sum.Add(sum, new(big.Int).Mul(big.NewInt(n), big.NewInt(nano)))

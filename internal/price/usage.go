@@ -16,18 +16,20 @@ type Bucket int
 // The buckets.
 const (
 	Input         Bucket = iota // not cached, nor audio or an image
-	CacheRead                   // not audio
+	CacheRead                   // not audio or an image
 	CacheWrite                  // kept for the default time
 	CacheWrite1h                // kept for an hour
 	CacheWrite12h               // kept for twelve hours
 	ImageInput                  // not cached
 	AudioInput                  // not cached
 	AudioCacheRead
+	ImageCacheRead
 	Output // not reasoning, audio or an image
 	Reasoning
 	AudioOutput
 	ImageOutput
 	WebSearch // searches, not tokens
+	FileSearch
 	buckets
 )
 
@@ -47,9 +49,9 @@ func (u Usage) prompt() (total int64) {
 // totals are counts that overlap: each holds those that are listed after it.
 type totals struct {
 	input, read, write, write1h, write12h       int64
-	audio, audioRead, image                     int64
+	audio, audioRead, image, imageRead          int64
 	output, reasoning, audioOutput, imageOutput int64
-	searches                                    int64
+	searches, fileSearches                      int64
 }
 
 // split takes each part out of its whole. Where the parts add up to more than
@@ -62,16 +64,17 @@ func (t totals) split() (u Usage) {
 		return whole - parts
 	}
 	u[AudioCacheRead] = min(t.audioRead, t.read)
-	u[CacheRead] = t.read - u[AudioCacheRead]
+	u[ImageCacheRead] = min(t.imageRead, t.read-u[AudioCacheRead])
+	u[CacheRead] = t.read - u[AudioCacheRead] - u[ImageCacheRead]
 	u[CacheWrite1h], u[CacheWrite12h] = t.write1h, t.write12h
 	u[CacheWrite] = max(0, t.write-t.write1h-t.write12h)
 	fresh := rest(t.input, u.prompt())
 	u[AudioInput] = min(fresh, max(0, t.audio-t.audioRead))
-	u[ImageInput] = min(fresh-u[AudioInput], t.image)
+	u[ImageInput] = min(fresh-u[AudioInput], max(0, t.image-t.imageRead))
 	u[Input] = fresh - u[AudioInput] - u[ImageInput]
 	u[Reasoning], u[AudioOutput], u[ImageOutput] = t.reasoning, t.audioOutput, t.imageOutput
 	u[Output] = rest(t.output, t.reasoning+t.audioOutput+t.imageOutput)
-	u[WebSearch] = t.searches
+	u[WebSearch], u[FileSearch] = t.searches, t.fileSearches
 	return u
 }
 

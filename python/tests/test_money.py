@@ -16,7 +16,13 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langgraph.graph import StateGraph
 from pydantic_ai import Agent
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import CompactionPart, ModelRequest, ModelResponse, TextPart
+from pydantic_ai.messages import (
+    CompactionPart,
+    ModelRequest,
+    ModelResponse,
+    NativeToolCallPart,
+    TextPart,
+)
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
@@ -138,6 +144,30 @@ def test_a_providers_own_usage_is_passed_on_whole(tmp_path, way):
     model = Chat(said={"model_provider": "anthropic", "model_name": "mine", "usage": own})
     prices = {"models": {"mine": {"input": 1, "output": 10, "web_search": 10}}}
     assert ask(tmp_path, way, model, ["Hello"], prices=prices)[0]["cost_usd"] == 0.022
+
+
+@ways
+@pytest.mark.parametrize(
+    ("tool", "cost"), [("file_search", pytest.approx(PRICE + 0.0025)), ("image_generation", None)]
+)
+def test_a_tool_that_openai_runs_is_charged_or_unknown(tmp_path, way, tool, cost):
+    class Hosting(Chat):
+        def _generate(self, *args, **options):
+            result = super()._generate(*args, **options)
+            result.generations[0].message.content = [
+                {"type": f"{tool}_call", "id": "1", "result": "QUJD"},
+                {"type": "web_search_call", "id": "2", "action": {"type": "open_page"}},
+            ]
+            return result
+
+    def hosting(messages, info):
+        parts = [NativeToolCallPart(tool, provider_name="openai"), TextPart("Here.")]
+        return ModelResponse(parts, usage=RequestUsage(input_tokens=1000, output_tokens=100))
+
+    model = Hosting(said={"model_provider": "openai", "model_name": "gpt-4o"})
+    if way == "pydantic_ai":
+        model = FunctionModel(hosting, model_name="gpt-4o")
+    assert ask(tmp_path, way, model, ["Hello"])[0]["cost_usd"] == cost
 
 
 def test_a_reply_that_a_fallback_rejects_is_charged(tmp_path):

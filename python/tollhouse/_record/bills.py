@@ -3,7 +3,8 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,9 +43,13 @@ class Bill:
         } | ({} if self.cost_usd is None else {"cost_usd": self.cost_usd})
 
 
-def with_facts(usage: Mapping[str, Any], said: Mapping[str, Any]) -> dict[str, Any]:
-    """Usage, with the rest of what its reply `said` that changes the price."""
+def with_facts(
+    usage: Mapping[str, Any], said: Mapping[str, Any], hosted: Sequence[str]
+) -> dict[str, Any]:
+    """Usage, with what else its reply `said` of the price, and the calls of OpenAI's own tools."""
     facts = {name: said[name] for name in _FACTS if said.get(name)}
+    if hosted:
+        facts["tool_calls"] = dict(Counter(hosted))
     if isinstance(stop := said.get("stop_details"), Mapping):
         facts["stop_details"] = {name: stop.get(name) for name in ("type", "category")}
     return {**usage, **facts}

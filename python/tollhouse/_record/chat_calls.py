@@ -143,14 +143,30 @@ def _bill(call: Call, reply: BaseMessage | None, output: dict[str, Any]) -> Bill
         not usage or (counts and all(map(own.get, counts)))
     ):
         usage = own
+    hosted = _hosted(reply) if reply and provider == "openai" else []
     return replace(
         call.bill,
         provider=provider,
         model=said.get("model_name") or said.get("model") or call.bill.model,
-        usage=with_facts(usage, said) if usage else None,
+        usage=with_facts(usage, said, hosted) if usage else None,
         response_id=said.get("id") or (reply and reply.id) or "",
         words=(len(call.prompt), call.prompt[-2:], reply and _parts(reply)),
     )
+
+
+def _hosted(reply: BaseMessage) -> list[str]:
+    """The tools that OpenAI ran itself. Opening a page is no search."""
+    blocks: Any = reply.content_blocks if isinstance(reply.content, list) else ()
+    return [
+        block.get("name", "image_generation")
+        for block in blocks
+        if block["type"] == "image"
+        or (block["type"] == "server_tool_call" and _action(block) == "search")
+    ]
+
+
+def _action(block: dict[str, Any]) -> object:
+    return (block.get("args") or {}).get("type", "search")
 
 
 def _reply(response: LLMResult) -> BaseMessage | None:

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse, NativeToolCallPart
 from pydantic_ai.models import ModelRequestContext
 
 from ..._record.bills import Bill, with_facts
@@ -84,7 +84,13 @@ class Meter:
 
 
 def bill_of(response: ModelResponse, provider: str, model: str, asked: object = None) -> Bill:
-    usage = with_facts(jsonable(response.usage), jsonable(response.provider_details or {}))
+    hosted = [
+        part.tool_name
+        for part in response.parts
+        if isinstance(part, NativeToolCallPart) and part.provider_name in ("openai", "azure")
+        if part.tool_name != "web_search"  # of which the usage counts those that are billed
+    ]
+    usage = with_facts(jsonable(response.usage), jsonable(response.provider_details or {}), hosted)
     return Bill(
         response.provider_name or provider,
         response.model_name or model,
