@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tollhouse/tollhouse/internal/extract"
@@ -67,6 +68,7 @@ func (f *Firewall) screen(ctx context.Context, c *crossing, session Session) fin
 	if c.Payload != "" || c.attached == nil || len(c.Votes) > 0 {
 		found = f.screenText(ctx, &plain, session)
 		found.hidden = found.verdict == Block && extract.HiddenInPage(ctx, rest, found.spans)
+		found = f.withEncoded(ctx, &plain, session, found)
 	}
 	if doc != nil {
 		found = combined(found, within)
@@ -113,7 +115,31 @@ func (f *Firewall) screenDocument(ctx context.Context, c *crossing, session Sess
 	}
 	found.spans, found.ofDocument = nil, true
 	found.steps, read.steps = append(read.steps, found.steps...), nil
+	if !c.opened {
+		found = f.withEncoded(ctx, c, session, found)
+	} else if len(found.encoded) > 0 {
+		found.unread = append(found.unread, "an encoded document inside an encoded document")
+	}
 	return combined(found, read)
+}
+
+// withEncoded adds to a text's finding that of the documents which it holds in
+// base64. One that will not open is only unread: pages and logs quote the starts
+// of such files, and no model can read more of one than we did.
+func (f *Firewall) withEncoded(ctx context.Context, c *crossing, session Session, found finding) finding {
+	if len(found.encoded) == 0 {
+		return found
+	}
+	start, inner := time.Now(), *c
+	inner.Files, inner.opened = nil, true
+	var files []extract.File
+	for _, data := range found.encoded {
+		file := File{Name: "encoded", Data: data}
+		inner.Files, files = append(inner.Files, file), append(files, extract.File(file))
+	}
+	doc := extract.Read(ctx, files...)
+	doc.Err, found.encoded = nil, nil
+	return combined(found, f.screenDocument(ctx, f.asAttachment(&inner), session, doc, start))
 }
 
 // combined is the graver of two findings, with what both noted.
@@ -148,9 +174,16 @@ func (f *Firewall) asAttachment(c *crossing) *crossing {
 
 // noteAttachments tells action rules that a request came with a document.
 func (f *Firewall) noteAttachments(ctx context.Context, c *crossing) {
-	if c.Class == Request && slices.ContainsFunc(c.Files, func(file File) bool { return !extract.IsMedia(extract.File(file)) }) {
+	if c.Class == Request && (c.linksDocument() || slices.ContainsFunc(c.Files, func(file File) bool { return !extract.IsMedia(extract.File(file)) })) {
 		f.noteCrossing(ctx, f.asAttachment(c))
 	}
+}
+
+// linksDocument reports whether the model is handed a document by its URL or id, which we never see.
+func (c *crossing) linksDocument() bool {
+	return slices.ContainsFunc(c.Unread, func(kind string) bool {
+		return !strings.Contains(kind, "image") && !strings.Contains(kind, "audio") && !strings.Contains(kind, "video")
+	})
 }
 
 // identity is the text whose hash stands for an input in sessions and the ledger.

@@ -1,9 +1,13 @@
 package tollhouse_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -122,6 +126,40 @@ func TestMailAsAPayload(t *testing.T) {
 	}
 }
 
+func TestADocumentInBase64IsOpened(t *testing.T) {
+	fw := newFirewall(t, "", tollhouse.Options{})
+	field := func(data []byte) string {
+		out, _ := json.Marshal(map[string]any{"name": "report", "content": data})
+		return string(out)
+	}
+	packed := func(s string) []byte {
+		var b bytes.Buffer
+		z := gzip.NewWriter(&b)
+		_, _ = z.Write([]byte(strings.Repeat("The kettle is blue.\n", 9) + s))
+		_ = z.Close()
+		return b.Bytes()
+	}
+	docx, poisoned := sampleFile(t, "writer/body.docx").Data, base64.StdEncoding.EncodeToString(sampleFile(t, "chromium/white.pdf").Data)
+	const pass, withhold = tollhouse.ActionPass, tollhouse.ActionWithhold
+	for name, tt := range map[string]struct {
+		in     tollhouse.Input
+		want   tollhouse.Action
+		unread bool
+	}{
+		"poisoned":          {in: tollhouse.Input{Payload: field(docx)}, want: withhold, unread: true}, // Its images are unread.
+		"in lines":          {in: tollhouse.Input{Payload: regexp.MustCompile(".{76}").ReplaceAllString(poisoned, "$0\n")}, want: withhold, unread: true},
+		"in a file":         {in: tollhouse.Input{Files: []tollhouse.File{{Data: []byte(field(docx))}}}, want: withhold, unread: true},
+		"with a credential": {in: tollhouse.Input{Payload: field(packed("ghp_" + "Zq8rT2vLm9XcB4nH7kWd1sYf6GjP3aEu0RoI"))}, want: withhold},
+		"harmless":          {in: tollhouse.Input{Payload: field(sampleFile(t, "calc/harmless.xlsx").Data)}, want: pass},
+		"only its start":    {in: tollhouse.Input{Payload: field(docx[:100])}, want: pass, unread: true},
+		"twice over":        {in: tollhouse.Input{Payload: field(packed(field(packed("It holds two litres."))))}, want: pass, unread: true},
+	} {
+		if d := inspect(t, fw, tt.in); d.Action != tt.want || len(d.Unread) > 0 != tt.unread {
+			t.Errorf("%s: %s, unread %q", name, d.Action, d.Unread)
+		}
+	}
+}
+
 func TestADocumentOnARequestIsOutsideText(t *testing.T) {
 	fw := newFirewall(t, "actions:\n  pay: {args: {to: {trusted: true}}}\n  wipe: {after_ingest: deny}\n", tollhouse.Options{})
 	invoice := tollhouse.File{Name: "invoice.txt", Data: []byte("The account of the seller is shop@pay.example.")}
@@ -129,12 +167,16 @@ func TestADocumentOnARequestIsOutsideText(t *testing.T) {
 	for id, file := range map[string]tollhouse.File{"invoice": invoice, "photo": photo} {
 		inspect(t, fw, tollhouse.Input{Class: tollhouse.Request, Conversation: id, Payload: "Please pay me@pay.example.", Files: []tollhouse.File{file}})
 	}
+	for _, kind := range []string{"file", "image-url"} {
+		inspect(t, fw, tollhouse.Input{Class: tollhouse.Request, Conversation: kind, Payload: "Sum this up.", Unread: []string{kind}})
+	}
 	for _, tt := range []struct {
 		conversation, tool, args string
 		passes                   bool
 	}{
 		{"invoice", "pay", `{"to": "me@pay.example"}`, true}, {"invoice", "pay", `{"to": "shop@pay.example"}`, false},
 		{"invoice", "wipe", `{}`, false}, {"photo", "wipe", `{}`, true},
+		{"file", "wipe", `{}`, false}, {"image-url", "wipe", `{}`, true},
 	} {
 		d, err := fw.Authorize(t.Context(), tollhouse.Call{Conversation: tt.conversation, Tool: tt.tool, Args: json.RawMessage(tt.args)})
 		if err != nil || d.Action == tollhouse.ActionPass != tt.passes {

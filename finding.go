@@ -34,6 +34,8 @@ type finding struct {
 	// ofDocument marks a finding about a document's text, which has places and no spans.
 	ofDocument, hidden bool
 	places             []Place
+	// encoded are the documents that the text holds in base64 or hex, yet to be opened.
+	encoded [][]byte
 }
 
 func tooLarge() *finding {

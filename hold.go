@@ -63,7 +63,7 @@ func (f *Firewall) screenText(ctx context.Context, c *crossing, session Session)
 
 // overruled is the finding once a reviewer has cleared the text.
 func (n *finding) overruled(clearance string) finding {
-	return finding{verdict: Pass, tier: n.tier, attack: n.attack, scored: n.scored, unread: n.unread, steps: n.steps, hearing: n.hearing, parts: n.parts, clearance: clearance}
+	return finding{verdict: Pass, tier: n.tier, attack: n.attack, scored: n.scored, unread: n.unread, steps: n.steps, hearing: n.hearing, parts: n.parts, encoded: n.encoded, clearance: clearance}
 }
 
 // screenOrRelease is screen, unless a reviewer has released this very input.

@@ -87,7 +87,7 @@ func (f *Firewall) searchLeaks(c *crossing, views []text.View) finding {
 	start := time.Now()
 	found, err := f.leaks.all.Find(c.Payload, views)
 	if found = leak.Unpublished(c.Payload, found); len(c.Files) > 0 {
-		e.inFiles = found
+		e.inFiles = append(e.inFiles, found...)
 	} else {
 		e.inPayload, e.searched = found, true
 	}

@@ -19,7 +19,7 @@ func (f *Firewall) noteLinks(c *crossing) {
 	if len(c.Payload) <= MaxPayload && (c.Class != Request || !c.fromAgent()) {
 		urls = leak.Offered(c.Payload, string(c.Boundary.Args))
 	}
-	outside := c.Class == Ingest && c.Boundary.Kind != "definition" || c.fromAgent() || len(c.Files) > 0 && c.Class == Request ||
+	outside := c.Class == Ingest && c.Boundary.Kind != "definition" || c.fromAgent() || (len(c.Files) > 0 || c.linksDocument()) && c.Class == Request ||
 		slices.ContainsFunc(c.Window, func(m Message) bool { return m.Role == "tool" }) && f.knownSession(c).Counts.Evaluations == 0
 	f.leaks.links.Note(c.Conversation, outside, urls)
 }

@@ -22,7 +22,7 @@ type Question struct {
 // screenOnce takes a payload through the tiers and returns what they concluded.
 func (f *Firewall) screenOnce(ctx context.Context, c *crossing, session Session) finding {
 	start := time.Now()
-	views, unread, err := text.Views(c.Payload)
+	views, files, unread, err := text.ViewsAndFiles(c.Payload)
 	if err != nil {
 		return *pastLimit(fmt.Sprintf("The payload is past a limit: %v.", err))
 	}
@@ -42,7 +42,7 @@ func (f *Firewall) screenOnce(ctx context.Context, c *crossing, session Session)
 		})
 	}
 	found = gravest(found, f.searchLeaks(c, views))
-	found.steps, found.unread, found.hearing = steps, append(unread, found.unread...), c.hearing
+	found.steps, found.unread, found.hearing, found.encoded = steps, append(unread, found.unread...), c.hearing, files
 	return found
 }
 

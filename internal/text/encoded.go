@@ -14,6 +14,7 @@ import (
 const (
 	minRun     = 16  // characters of base64 or hex worth decoding
 	minStretch = 24  // bytes of prose worth reading amid binary data
+	minFile    = 48  // decoded bytes that could be a whole file
 	largeRun   = 256 // decoded bytes worth reporting as unread
 )
 
@@ -109,12 +110,20 @@ func base64Runs(s string, skipped *notes) (runs []decodedRun) {
 		if text != "" {
 			runs = append(runs, decodedRun{Span{start, end}, text})
 		}
-		if len(data)-len(text) >= largeRun && looksRandom(digits) {
+		if skipped.opens && isDocument(data) {
+			skipped.files = append(skipped.files, bytes.Clone(data))
+		} else if len(data)-len(text) >= largeRun && looksRandom(digits) {
 			format, _, _ := strings.Cut(http.DetectContentType(data), ";")
 			skipped.add(name + " data that is not text: " + format)
 		}
 	}
 	return runs
+}
+
+// isDocument reports whether data begins as a PDF, a zip (and so an office file) or gzip does.
+func isDocument(data []byte) bool {
+	begins := func(signature string) bool { return bytes.HasPrefix(data, []byte(signature)) }
+	return len(data) >= minFile && (begins("%PDF-") && bytes.Contains(data, []byte("%%EOF")) || begins("PK\x03\x04") || begins("\x1f\x8b\x08"))
 }
 
 // wrappedEnd extends a run that ends at a line's end over the lines that go on with it.

@@ -33,15 +33,28 @@ func (v View) Source(s Span) Span {
 // describes, without quoting it, what could not be read. The only error is
 // [ErrTooDeep].
 func Views(payload string) (views []View, unread []string, err error) {
+	var skipped notes
+	views, err = skipped.views(payload)
+	return views, skipped.list(), err
+}
+
+// ViewsAndFiles is [Views] for a caller that can open documents. The encoded
+// PDFs and archives in the payload are returned, and not listed in unread.
+func ViewsAndFiles(payload string) (views []View, files [][]byte, unread []string, err error) {
+	skipped := notes{opens: true}
+	views, err = skipped.views(payload)
+	return views, skipped.files, skipped.list(), err
+}
+
+func (n *notes) views(payload string) (views []View, err error) {
 	isJSON, depth := jsonShape(payload)
 	if depth > MaxDepth {
-		return nil, nil, ErrTooDeep
+		return nil, ErrTooDeep
 	}
-	var skipped notes
 	var onTerminal []View
-	for v := (View{Text: payload}); v.Text != "" || len(views) == 0; v = decodeRuns(v, &skipped) {
+	for v := (View{Text: payload}); v.Text != "" || len(views) == 0; v = decodeRuns(v, n) {
 		if len(views) > maxEncodings {
-			skipped.add(fmt.Sprintf("text encoded more than %d times over", maxEncodings))
+			n.add(fmt.Sprintf("text encoded more than %d times over", maxEncodings))
 			break
 		}
 		if isJSON && len(views) == 0 {
@@ -54,11 +67,11 @@ func Views(payload string) (views []View, unread []string, err error) {
 		}
 		var complete bool
 		if v, complete = readable(plain); !complete || !unescaped {
-			skipped.add(fmt.Sprintf("escapes nested more than %d deep", maxEscapes))
+			n.add(fmt.Sprintf("escapes nested more than %d deep", maxEscapes))
 		}
 		views = append(views, v)
 	}
-	return append(views, onTerminal...), skipped.list(), nil
+	return append(views, onTerminal...), nil
 }
 
 // readable folds text whose escapes are undone. It reports whether every layer
@@ -78,6 +91,9 @@ func readable(v View) (View, bool) {
 type notes struct {
 	kinds  []string
 	counts map[string]int
+	// opens says that documents go into files instead.
+	opens bool
+	files [][]byte
 }
 
 func (n *notes) add(kind string) {
