@@ -1,10 +1,14 @@
 package gateway
 
 import (
+	"bytes"
 	"encoding/base64"
+	"errors"
 	"strings"
 	"testing"
 
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse/internal/testkit/adaptertest"
@@ -42,6 +46,30 @@ func TestDocuments(t *testing.T) {
 			if passes && sent != body || !passes && !withheld {
 				t.Errorf("%s went as %s", body, sent)
 			}
+		}
+	}
+}
+
+func TestUploads(t *testing.T) {
+	r := newRig(t, "")
+	r.handle(answering(200, "application/json", `{"id":"file-1"}`))
+	files := openai.NewFileService(option.WithBaseURL(r.url+"/openai/v1"), option.WithAPIKey("test-key"))
+	for encoded, passes := range documents {
+		data, _ := base64.StdEncoding.DecodeString(encoded)
+		for purpose, passes := range map[openai.FilePurpose]bool{"user_data": passes, "batch": true} {
+			before := len(r.received())
+			_, err := files.New(t.Context(), openai.FileNewParams{File: openai.File(bytes.NewReader(data), "a.pdf", ""), Purpose: purpose})
+			if sent := r.received()[before:]; passes && (err != nil || !strings.Contains(sent[0], string(data))) {
+				t.Errorf("%s did not arrive whole: %v", purpose, err)
+			} else if refusal, _ := errors.AsType[*openai.Error](err); !passes && (len(sent) > 0 || refusal == nil || refusal.Code != "upload_rejected") {
+				t.Errorf("%d uploads: %v", len(sent), err)
+			}
+		}
+	}
+	const form = "--b\r\nContent-Disposition: form-data; name=file; filename=a.txt\r\n\r\n"
+	for body, want := range map[string]string{form + "Blue.\r\n--b--": "file-1", form + attack + "\r\n--b--": "upload_rejected", form + attack: "invalid_request"} {
+		if _, got := r.post(t, "/anthropic/v1/files", body, "Content-Type", "multipart/form-data; boundary=b"); !strings.Contains(got, want) {
+			t.Errorf("%q: %s", body, got)
 		}
 	}
 }

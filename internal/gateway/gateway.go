@@ -89,7 +89,7 @@ func Mounts(cfg Config) []api.Mount {
 			"POST /audio/translations":     g.billed(openai),
 			"POST /images/{action}":        g.billed(openai),
 			"POST /moderations":            g.pass(openai),
-			"POST /files":                  g.pass(openai),
+			"POST /files":                  g.upload(openai),
 			"GET /files":                   g.pass(openai),
 			"GET /files/{id}":              g.pass(openai),
 			"DELETE /files/{id}":           g.pass(openai),
@@ -99,7 +99,7 @@ func Mounts(cfg Config) []api.Mount {
 		{Pattern: "/anthropic/", Handler: anthropic.routes(map[string]http.HandlerFunc{
 			"POST /v1/messages":              g.guard(anthropic, messages{}),
 			"POST /v1/messages/count_tokens": g.pass(anthropic),
-			"POST /v1/files":                 g.pass(anthropic),
+			"POST /v1/files":                 g.upload(anthropic),
 			"GET /v1/files":                  g.pass(anthropic),
 			"GET /v1/files/{id}":             g.pass(anthropic),
 			"DELETE /v1/files/{id}":          g.pass(anthropic),

@@ -31,18 +31,21 @@ func wasSent(err error) bool {
 // pass returns the handler for a route whose text no model acts on.
 func (g *gateway) pass(p *provider) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		body, ok := api.ReadBody(w, r)
-		if !ok {
-			return
+		if body, ok := api.ReadBody(w, r); ok {
+			g.send(w, r, p, senderOf(r.Header).unseal(string(body)))
 		}
-		resp, err := g.forward(r, p, senderOf(r.Header).unseal(string(body)))
-		if err == nil {
-			defer resp.Body.Close()
-			err = relay(w, resp)
-		}
-		if err != nil {
-			p.fail(w, asFailure(err))
-		}
+	}
+}
+
+// send forwards a request, and relays its answer.
+func (g *gateway) send(w http.ResponseWriter, r *http.Request, p *provider, body string) {
+	resp, err := g.forward(r, p, body)
+	if err == nil {
+		defer resp.Body.Close()
+		err = relay(w, resp)
+	}
+	if err != nil {
+		p.fail(w, asFailure(err))
 	}
 }
 
