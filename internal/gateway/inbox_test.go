@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/tollhouse/tollhouse/internal/review"
 	"github.com/tollhouse/tollhouse/internal/testkit/adaptertest"
 )
@@ -92,4 +94,26 @@ func TestAFalseAlarmReachesARememberedHistory(t *testing.T) {
 		}
 		reads(false)
 	})
+}
+
+func TestTheInboxThroughLiteLLM(t *testing.T) {
+	r := newRig(t, inbox+"1h}")
+	action := func(fields string) string {
+		_, got := r.post(t, liteLLMPath, `{"request_headers":{"tollhouse-conversation":"c"},`+fields+"}")
+		return gjson.Get(got, "action").Str
+	}
+	for answer, want := range map[string]string{"approve": "NONE", "reject": "BLOCKED"} {
+		var reviewer sync.WaitGroup
+		reviewer.Go(func() { adaptertest.Answer(t, r.fw, answer) })
+		if got := action(`"input_type":"response","tool_calls":[{"id":"1","function":{"name":"pay","arguments":` + quote(payment("1", answer).args) + `}}]`); got != want {
+			t.Errorf("%s: %s", answer, got)
+		}
+		reviewer.Wait()
+	}
+	page := quote(adaptertest.Injection)
+	history := `"input_type":"request","texts":[` + page + `],"structured_messages":[{"role":"tool","tool_call_id":"2","content":` + page + `}]`
+	before := action(history)
+	if adaptertest.Answer(t, r.fw, "false_alarm"); before != "GUARDRAIL_INTERVENED" || action(history) != "NONE" {
+		t.Errorf("a false alarm was %s, and is now %s", before, action(history))
+	}
 }
