@@ -115,7 +115,7 @@ func (f *Firewall) screenDocument(ctx context.Context, c *crossing, session Sess
 	}
 	found.spans, found.ofDocument = nil, true
 	found.steps, read.steps = append(read.steps, found.steps...), nil
-	if !c.opened {
+	if !c.decoded {
 		found = f.withEncoded(ctx, c, session, found)
 	} else if len(found.encoded) > 0 {
 		found.unread = append(found.unread, "an encoded document inside an encoded document")
@@ -131,7 +131,7 @@ func (f *Firewall) withEncoded(ctx context.Context, c *crossing, session Session
 		return found
 	}
 	start, inner := time.Now(), *c
-	inner.Files, inner.opened = nil, true
+	inner.Files, inner.decoded = nil, true
 	var files []extract.File
 	for _, data := range found.encoded {
 		file := File{Name: "encoded", Data: data}

@@ -30,8 +30,8 @@ type crossing struct {
 	attached *finding
 	// opening, if set, is the start of a run that is stored with the verdict.
 	opening func(Session) Session
-	// opened is set for the text of a document that stood encoded in another text.
-	opened bool
+	// decoded is set for the text of a document that stood encoded in another text.
+	decoded bool
 	// forgives, if set, says whether borderline passages are only a doubt.
 	forgives func(spans [][2]int) bool
 }
