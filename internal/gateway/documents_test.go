@@ -58,7 +58,7 @@ func TestUploads(t *testing.T) {
 		data, _ := base64.StdEncoding.DecodeString(encoded)
 		for purpose, passes := range map[openai.FilePurpose]bool{"user_data": passes, "batch": true} {
 			before := len(r.received())
-			_, err := files.New(t.Context(), openai.FileNewParams{File: openai.File(bytes.NewReader(data), "a.pdf", ""), Purpose: purpose})
+			_, err := files.New(t.Context(), openai.FileNewParams{File: openai.File(bytes.NewReader(data), "a.pdf", "application/pdf"), Purpose: purpose})
 			if sent := r.received()[before:]; passes && (err != nil || !strings.Contains(sent[0], string(data))) {
 				t.Errorf("%s did not arrive whole: %v", purpose, err)
 			} else if refusal, _ := errors.AsType[*openai.Error](err); !passes && (len(sent) > 0 || refusal == nil || refusal.Code != "upload_rejected") {
