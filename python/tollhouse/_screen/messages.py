@@ -13,7 +13,7 @@ from .crossing import Crossing
 Messages = Sequence[Mapping[str, Any]]
 Files = Sequence[Mapping[str, Any] | os.PathLike[str]]
 
-_READ_LIMIT = 33 << 20  # enough for the engine to see that a file is past its limit
+_READ_LIMIT = 51 << 20  # enough for the engine to see that a file is past its limit
 
 
 def text_of(content: object) -> str:
