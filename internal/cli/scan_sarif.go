@@ -30,40 +30,57 @@ func sarifLocation(t target, region sarifObject) []sarifObject {
 	return []sarifObject{{"physicalLocation": sarifObject{"artifactLocation": sarifObject{"uri": uri.String()}, "region": region}}}
 }
 
-// sarifResults returns one result for each flagged passage of a file.
+// sarifResults returns one result for each flagged passage of a file, and each credential in it.
 func sarifResults(t target, payload string, d tollhouse.Decision, blocked bool) (results []sarifResult) {
 	if !blocked && d.Verdict == tollhouse.Pass {
 		return nil
 	}
-	add := func(where string, region sarifObject) {
-		r := sarifResult{cmp.Or(string(d.Category), "unread"), "warning", sarifObject{"text": where + cmp.Or(d.Reason, "Tollhouse flagged this.")}, sarifLocation(t, region)}
-		if blocked {
-			r.Level = "error"
-		}
-		results = append(results, r)
+	level, rule, reason := "warning", cmp.Or(string(d.Category), "unread"), cmp.Or(d.Reason, "Tollhouse flagged this.")
+	if blocked {
+		level = "error"
 	}
-	line, column, done := 1, 1, 0
-	advance := func(to int) (int, int) {
-		passed := payload[done:to]
-		if end := strings.LastIndexByte(passed, '\n'); end >= 0 {
-			line, column, passed = line+strings.Count(passed, "\n"), 1, passed[end+1:]
-		}
-		column, done = column+utf8.RuneCountInString(passed), to
-		return line, column
+	add := func(rule, message string, region sarifObject) {
+		results = append(results, sarifResult{rule, level, sarifObject{"text": message}, sarifLocation(t, region)})
 	}
-	for _, span := range d.Spans {
-		region := sarifObject{}
-		region["startLine"], region["startColumn"] = advance(span[0])
-		region["endLine"], region["endColumn"] = advance(span[1])
-		add("", region)
+	if d.Category != tollhouse.CategoryLeak { // Or else the spans are the leaks.
+		passages := regions{text: payload}
+		for _, span := range d.Spans {
+			add(rule, reason, passages.of(span))
+		}
 	}
 	for _, place := range d.Places {
-		add("In "+cmp.Or(place.Part, "the document")+": ", sarifObject{"startLine": 1})
+		add(rule, "In "+cmp.Or(place.Part, "the document")+": "+reason, sarifObject{"startLine": 1})
 	}
-	if len(results) == 0 {
-		add("", sarifObject{"startLine": 1})
+	if len(results) == 0 && (d.Category != tollhouse.CategoryLeak || len(d.Leaks) == 0) {
+		add(rule, reason, sarifObject{"startLine": 1})
+	}
+	leaks := regions{text: payload}
+	for _, leak := range d.Leaks {
+		add(string(tollhouse.CategoryLeak), "This must not reach a model: "+leak.Kind+".", leaks.of(leak.Span))
 	}
 	return results
+}
+
+// regions gives the lines and columns of a text's spans, which must come in order.
+type regions struct {
+	text               string
+	done, line, column int
+}
+
+func (r *regions) of(span tollhouse.Span) sarifObject {
+	region := sarifObject{}
+	region["startLine"], region["startColumn"] = r.advance(span[0])
+	region["endLine"], region["endColumn"] = r.advance(span[1])
+	return region
+}
+
+func (r *regions) advance(to int) (line, column int) {
+	passed := r.text[r.done:to]
+	if end := strings.LastIndexByte(passed, '\n'); end >= 0 {
+		r.line, r.column, passed = r.line+strings.Count(passed, "\n"), 0, passed[end+1:]
+	}
+	r.column, r.done = r.column+utf8.RuneCountInString(passed), to
+	return r.line + 1, r.column + 1
 }
 
 type sarifLog struct {

@@ -143,6 +143,11 @@ func TestScanReportsALeakWithoutPrintingIt(t *testing.T) {
 		if status != 1 || !strings.Contains(out, want) || !strings.Contains(out, "(stdin):2:7: github-pat") || strings.Contains(out, key[20:]) {
 			t.Errorf("status %d: %s", status, out)
 		}
+		_, out = scanStdin(t, strings.NewReader("PORT=80\nTOKEN="+key+text), "--sarif")
+		if strings.Count(out, `"ruleId":"leak"`) != 1 || strings.Contains(out, `"ruleId":"violation"`) != (text != "") ||
+			!strings.Contains(out, `"endColumn":47,"endLine":2,"startColumn":7,"startLine":2`) || strings.Contains(out, key[20:]) {
+			t.Errorf("as SARIF: %s", out)
+		}
 	}
 }
 
@@ -176,4 +181,17 @@ func TestScanOutputIsShortAndInert(t *testing.T) {
 	if got := out.String(); strings.ContainsAny(got, "\x1b\r\u202e\u009b") || strings.Count(got, "\n") != passageLines+2 || len(got) > 30_000 {
 		t.Errorf("%d bytes: %.500q", len(got), got)
 	}
+}
+
+// FuzzOnlyServers holds that what is kept of Claude Code's state stays in its place.
+func FuzzOnlyServers(f *testing.F) {
+	f.Add(" {\"a\": 1,\n\"mcpServers\": {\"b\": []}, \"projects\": {\"/c\": {\"mcpServers\": 2}, \"d\": \"e\"}}")
+	f.Fuzz(func(t *testing.T, state string) {
+		kept := onlyServers(state)
+		for i := range len(state) {
+			if kept[i] != state[i] && (kept[i] != ' ' || state[i] == '\n') {
+				t.Fatalf("%q became %q", state, kept)
+			}
+		}
+	})
 }
