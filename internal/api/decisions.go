@@ -2,13 +2,10 @@ package api
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -19,22 +16,6 @@ const NoBoundary = "(none)"
 // Outcomes lists the values of the filter "outcome".
 var Outcomes = slices.Concat([]string{"stopped"}, ledger.Stops, []string{"held", "approved", "rejected", "cleared", "unread", "passed"})
 
-// only complains of a parameter that a route does not know, since a filter that is ignored shows too much.
-func (p *params) only(names string) {
-	for _, name := range slices.Sorted(maps.Keys(p.Values)) {
-		if known := strings.Fields(names); !slices.Contains(known, name) {
-			p.refused = invalid("there is no parameter %.40q: use %s", name, strings.Join(known, ", "))
-		}
-	}
-}
-
-func (p *params) oneOf(name string, values ...string) string {
-	if value := p.Get(name); value != "" && !slices.Contains(values, value) {
-		p.refused = invalid("%s is %.40q: give one of %s", name, value, strings.Join(values, ", "))
-	}
-	return p.Get(name)
-}
-
 // DecisionQuery reads the filters that the route and the dashboard's page share.
 func DecisionQuery(r *http.Request) (ledger.DecisionQuery, error) {
 	p := params{Values: r.URL.Query()}
@@ -43,10 +24,7 @@ func DecisionQuery(r *http.Request) (ledger.DecisionQuery, error) {
 		ThreadID: either("thread_id", "task"), Conversation: either("conversation_id", "conversation"), ToolCallID: p.Get("tool_call_id"),
 		Agent: cmp.Or(CallerOf(r.Context()).Agent, p.Get("agent")), Boundary: p.Get("boundary"), Class: either("cls", "class"), Category: p.Get("category"),
 		Verdict: p.oneOf("verdict", "pass", "block", "review"), Mode: p.oneOf("mode", "block", "log", "passthrough", "off"), Outcome: p.oneOf("outcome", Outcomes...),
-		Since: p.day("since"), Until: p.day("until"), Before: int64(max(p.count("cursor"), p.count("before"))), After: int64(p.count("after")), Limit: p.count("limit"),
-	}
-	if len(p.Get("until")) == len(time.DateOnly) { // A date includes its day.
-		q.Until = q.Until.AddDate(0, 0, 1)
+		Since: p.day("since"), Until: p.through("until"), Before: int64(max(p.count("cursor"), p.count("before"))), After: int64(p.count("after")), Limit: p.count("limit"),
 	}
 	if q.Boundary == NoBoundary {
 		q.Boundary, q.NoBoundary = "", true

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -87,8 +86,8 @@ func getCosts(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p := params{Values: r.URL.Query()}
-	q := ledger.CostQuery{By: cmp.Or(p.Get("by"), "agent"), Agent: cmp.Or(CallerOf(r.Context()).Agent, p.Get("agent")), Since: p.day("since"), Until: p.day("until"), Limit: p.count("limit")}
-	if p.refused != nil {
+	q := ledger.CostQuery{By: cmp.Or(p.Get("by"), "agent"), Agent: cmp.Or(CallerOf(r.Context()).Agent, p.Get("agent")), Since: p.day("since"), Until: p.through("until"), Limit: p.count("limit")}
+	if p.only("by agent since until limit"); p.refused != nil {
 		p.refused.write(w)
 		return
 	}
@@ -109,37 +108,4 @@ func writeReadError(w http.ResponseWriter, r *http.Request, err error) {
 	default:
 		WriteError(w, http.StatusServiceUnavailable, "unavailable", fmt.Sprintf("%v: retry shortly", err))
 	}
-}
-
-// params reads a query string, and keeps a complaint about it.
-type params struct {
-	url.Values
-	refused *refusal
-}
-
-func param[T any](p *params, name, want string, parse func(string) (T, error)) (v T) {
-	if s := p.Get(name); s != "" {
-		var err error
-		if v, err = parse(s); err != nil {
-			p.refused = invalid("%s is %.40q: give %s", name, s, want)
-		}
-	}
-	return v
-}
-
-func (p *params) count(name string) int {
-	return int(param(p, name, "a whole number that is not negative", func(s string) (uint64, error) { return strconv.ParseUint(s, 10, strconv.IntSize-1) }))
-}
-
-func (p *params) time(name string) time.Time {
-	return param(p, name, "a time such as 2026-01-31T09:00:00Z", func(s string) (time.Time, error) { return time.Parse(time.RFC3339, s) })
-}
-
-func (p *params) day(name string) time.Time {
-	return param(p, name, "a date in UTC, such as 2026-01-31", func(s string) (time.Time, error) {
-		if len(s) > len(time.DateOnly) {
-			return time.Parse(time.RFC3339, s)
-		}
-		return time.Parse(time.DateOnly, s)
-	})
 }

@@ -140,12 +140,18 @@ func TestTagsGapsAndWhyATaskFailed(t *testing.T) {
 	wantFields(t, task, object{"agent": "shop", "note": "no stock", "phase": "plan", "dropped": 3.0})
 	wantFields(t, task["tags"], object{"customer": "acme"})
 	costs := answer[map[string][]object](t, call(h, "GET", "/v1/costs?by=tag:customer&since=2020-01-01", ""), 200)["costs"]
+	postOK(t, h, "/v1/tasks/old/charges", `{"cost_usd": 5, "at": "2026-01-31T23:00:00Z"}`)
+	for until, days := range map[string]int{"2026-01-30": 0, "2026-01-31": 1} {
+		if got := answer[map[string][]object](t, call(h, "GET", "/v1/costs?by=day&until="+until, ""), 200)["costs"]; len(got) != days {
+			t.Errorf("until %s: %v", until, got)
+		}
+	}
 	wantFields(t, costs[0], object{"key": "acme", "cost_usd": 2.0, "charges": 1.0})
 
 	for path, body := range map[string]string{"entries": `{"to_phase": "a", "tags": {"": "x"}}`, "gaps": `{}`} {
 		answer[object](t, call(h, "POST", "/v1/tasks/t/"+path, body), 400)
 	}
-	for _, query := range []string{"by=customer", "since=yesterday", "until=2026-01-31T09:00:00Z"} {
+	for _, query := range []string{"by=customer", "customer=acme", "since=yesterday", "until=2026-01-31T09:00:00Z"} {
 		answer[object](t, call(h, "GET", "/v1/costs?"+query, ""), 400)
 	}
 }

@@ -113,7 +113,7 @@ paths:
         - {name: by, in: query, schema: {type: string, default: agent}, description: "agent, model, phase, day, or tag: and a tag's name."}
         - {name: agent, in: query, schema: {type: string}, description: "Only this agent's charges."}
         - {name: since, in: query, schema: {type: string, format: date}, description: "The first day, in UTC."}
-        - {name: until, in: query, schema: {type: string, format: date}, description: "The day after the last."}
+        - {name: until, in: query, schema: {type: string, format: date}, description: "The last day."}
         - {name: limit, in: query, schema: {type: integer}, description: "All by default."}
       responses:
         "200": {$ref: "#/components/responses/Costs"}
