@@ -45,7 +45,7 @@ func FuzzEvent(f *testing.F) {
 
 // FuzzSettings holds that a file which takes our hooks runs them, and keeps its other settings.
 func FuzzSettings(f *testing.F) {
-	for _, seed := range []string{theirs, "{}", `{"hooks": null}`, `{"hooks": {"Stop": []}, "hooks": {}}`, "// Mine.\r\n{\"a\": [1,], /* b */}"} {
+	for _, seed := range []string{theirs, "{}", `{"hooks": null}`, `{"\u0068ooks": {/* a */}}`, `{"hooks": {"Stop": []}, "hooks": {}}`, "// Mine.\r\n{\"a\": [1,], /* b */}"} {
 		f.Add(seed)
 	}
 	file, c := filepath.Join(f.TempDir(), "settings.json"), Command{Program: "/opt/bin/tollhouse"}

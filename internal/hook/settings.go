@@ -3,7 +3,6 @@ package hook
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -84,15 +83,14 @@ func (a *Agent) edit(file string, c Command, attach bool) (Edit, error) {
 	} else if strings.TrimSpace(before) == "" {
 		before = blank
 	}
-	// Comments become spaces, so places in this are places in the file.
-	plain := string(pretty.Spec([]byte(before)))
-	var shape struct {
-		Hooks map[string]json.RawMessage `json:"hooks"`
-	}
-	if err := json.Unmarshal([]byte(plain), &shape); err != nil || !gjson.Parse(plain).IsObject() {
-		return Edit{}, fmt.Errorf("%s does not hold JSON settings, and was left as it is: %w: mend it and run this again", file, cmp.Or(err, errors.New("it is no object")))
-	}
+	plain := uncommented(before)
 	old := gjson.Get(plain, "hooks")
+	if err = text.CheckJSON(plain); err == nil && (!gjson.Parse(plain).IsObject() || old.Type != gjson.Null && !old.IsObject()) {
+		err = errors.New(`the settings and their "hooks" must be objects`)
+	}
+	if err != nil {
+		return Edit{}, fmt.Errorf("%s was left as it is: %w: mend it and run this again", file, err)
+	}
 	if name := cmp.Or(repeated(gjson.Parse(plain), "hooks"), repeated(old, slices.Collect(maps.Keys(a.events))...)); name != "" {
 		return Edit{}, fmt.Errorf("%s has the key %q twice, and was left as it is: join the two and run this again", file, name)
 	}
@@ -118,7 +116,7 @@ func (a *Agent) edit(file string, c Command, attach bool) (Edit, error) {
 	if e.Changed = !bytes.Equal(pretty.Ugly(pretty.PrettyOptions([]byte(hooks), sorted)), pretty.Ugly(pretty.PrettyOptions([]byte(had), sorted))); !e.Changed {
 		return e, nil
 	}
-	after := splice(before, plain, old, hooks)
+	after := splice(liftComments(before), hooks)
 	if a.blank != "" && bytes.Equal(pretty.Ugly([]byte(after)), pretty.Ugly([]byte(blank))) {
 		return e, os.Remove(file) // The file was ours alone.
 	}
@@ -163,34 +161,6 @@ func (a *Agent) without(hooks string, c Command) string {
 		}
 	}
 	return hooks
-}
-
-// splice puts hooks in place of old, and touches nothing else in the file.
-func splice(file, plain string, old gjson.Result, hooks string) string {
-	var indented bytes.Buffer
-	_ = json.Indent(&indented, pretty.Ugly([]byte(hooks)), "  ", "  ") // It was built from valid parts.
-	if hooks = indented.String(); !old.Exists() {
-		open := strings.IndexByte(plain, '{') + 1
-		end := ","
-		if len(gjson.Parse(plain).Map()) == 0 {
-			end = "\n"
-		}
-		return file[:open] + "\n  \"hooks\": " + hooks + end + file[open:]
-	}
-	start, end := old.Index, old.Index+len(old.Raw)
-	if hooks != "{}" {
-		return file[:start] + hooks + file[end:]
-	}
-	key := strings.LastIndex(plain[:start], `"hooks"`)
-	if start = len(strings.TrimRight(file[:key], " \t\r\n")); plain[start-1] == ' ' {
-		start = key // A comment comes before, and keeps its line.
-	}
-	if next := strings.TrimLeft(plain[end:], " \t\r\n"); next[0] == ',' {
-		return file[:start] + file[len(plain)-len(next)+1:]
-	} else if comma := len(strings.TrimRight(plain[:start], " \t\r\n")) - 1; plain[comma] == ',' {
-		return file[:comma] + file[comma+1:start] + file[end:]
-	}
-	return file[:start] + strings.TrimPrefix(file[end:], "\n")
 }
 
 // save replaces a file in one step, through any link and with its own mode.

@@ -56,6 +56,29 @@ func TestAttachKeepsTheRestAndDetachUndoesIt(t *testing.T) {
 	}
 }
 
+func TestCommentsAmongTheHooksAreKept(t *testing.T) {
+	file, c := filepath.Join(t.TempDir(), "settings.json"), Command{Program: "tollhouse"}
+	comments := []string{`// "Stop": [{"command": "make fmt"}],`, "/* Ask Ren first.\n */", "/**/"}
+	_ = os.WriteFile(file, []byte("{\n  \"\\u0068ooks\": {\n"+strings.Join(comments, "\n")+"\n  },\n  \"a\": \"//\"\n}\n"), 0o600)
+	for i, edit := range []func(string, Command) (Edit, error){gemini.Attach, gemini.Detach} {
+		_, err := edit(file, c)
+		data, _ := os.ReadFile(file)
+		plain := uncommented(string(data))
+		if err != nil || !gjson.Valid(plain) || gjson.Get(plain, "a").Str != "//" || gjson.Get(plain, "hooks").Exists() != (i == 0) {
+			t.Fatalf("%v: %s", err, data)
+		}
+		for _, comment := range comments {
+			if strings.Count(string(data), comment) != 1 {
+				t.Errorf("%s is lost from %s", comment, data)
+			}
+		}
+	}
+	_ = os.WriteFile(file, []byte("{\n/* a\n b */\n\"a\" 1}"), 0o600)
+	if _, err := gemini.Attach(file, c); err == nil || !strings.Contains(err.Error(), "line 4") {
+		t.Errorf("the error names no line: %v", err)
+	}
+}
+
 func TestDamagedSettingsAreLeftAlone(t *testing.T) {
 	for _, before := range []string{`{"a": `, `[]`, `null`, `{"hooks": []}`, `{"hooks": {"Stop": 1}}`, `{"hooks": {}, "hooks": {}}`, `{"hooks": {"Stop": [], "Stop": []}}`} {
 		file := filepath.Join(t.TempDir(), "settings.json")
