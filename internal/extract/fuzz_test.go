@@ -59,6 +59,7 @@ func fuzzPart(f *testing.F, path, part string) {
 
 func FuzzWord(f *testing.F)         { fuzzPart(f, "writer/harmless.docx", "word/document.xml") }
 func FuzzSheet(f *testing.F)        { fuzzPart(f, "calc/harmless.xlsx", "xl/worksheets/sheet1.xml") }
+func FuzzSlide(f *testing.F)        { fuzzPart(f, "impress/harmless.pptx", "ppt/slides/slide2.xml") }
 func FuzzOpenDocument(f *testing.F) { fuzzPart(f, "calc/harmless.ods", "content.xml") }
 func FuzzRTF(f *testing.F)          { fuzz(f, (*reader).rtf, "writer/harmless.rtf") }
 

@@ -27,6 +27,7 @@ func FuzzServerLines(f *testing.F) {
 		`"id":1,"result":{"content":[{"type":"text","text":"{\"a\":\"@\",\"a\":\"x\"}"}],"structuredContent":{"a":"x","a":"x"}}`,
 		`"id":"a","result":{"tools":[{"name":"f","description":"@"},{"name":"g"}],"serverInfo":{"name":"@"},"_meta":{"@":1}}`,
 		`"id":1,"result":{"contents":[{"uri":"a","mimeType":"text/plain","blob":"QUJD"},{"text":"@"}],"ttlMs":5}`,
+		`"id":1,"result":{"taskId":"t","status":"completed","statusMessage":"done","result":{"content":[{"type":"text","text":"@"}]}}`,
 		`"id":1,"error":{"code":1,"message":"a","data":["@"]}`,
 		`"method":"notifications/message","params":{"level":"info","data":"@"}`,
 	} {
@@ -59,7 +60,7 @@ func FuzzServerLines(f *testing.F) {
 				}
 			case *jsonrpc.Response:
 				send := func(context.Context, string, json.RawMessage) (json.RawMessage, error) { return msg.Result, msg.Error }
-				for _, method := range []string{"tools/call", "tools/list", "resources/read", "initialize"} {
+				for _, method := range []string{"tools/call", "tools/list", "resources/read", "initialize", "tasks/get", "tasks/result"} {
 					result, err := s.Request(t.Context(), method, json.RawMessage(`{"name":"tool"}`), mcpguard.Link{Send: send})
 					check(response(msg.ID, result, err))
 				}

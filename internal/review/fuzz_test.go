@@ -33,3 +33,15 @@ func FuzzHeldText(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAge(f *testing.F) {
+	for _, seed := range []string{"7d", "1.5 W", "90s", "1e308w", "NaNd", "-0d"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, s string) {
+		age, ok := ParseAge(s)
+		if again, _ := ParseAge(age.String()); ok && (age < 0 || again != age) {
+			t.Errorf("%q is %v, and that is %v", s, age, again)
+		}
+	})
+}

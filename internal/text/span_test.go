@@ -114,6 +114,18 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
+func FuzzMailEncodings(f *testing.F) {
+	f.Add("=?koi8-r?q?=E1?= =?utf-8?b?SGk=?= caf=C3=\r\n=A9 =")
+	f.Fuzz(func(t *testing.T, s string) {
+		if header := Header(s); utf8.ValidString(s) && !utf8.ValidString(header) {
+			t.Errorf("the header %q is not UTF-8", header)
+		}
+		if max(len(Unquoted(s)), len(Unbase64(s))) > len(s) {
+			t.Error("it grew as it was decoded")
+		}
+	})
+}
+
 func TestClip(t *testing.T) {
 	for n, want := range []string{"", "a", "a", "a", "a€", "a€\x80", "a€\x80\x80", "a€\x80\x80"} {
 		if got := Clip("a€\x80\x80", n); got != want {
