@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"mime"
@@ -12,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse/internal/api"
+	"github.com/tollhouse/tollhouse/internal/outbound/sse"
 	"github.com/tollhouse/tollhouse/internal/turn"
 )
 
@@ -56,25 +58,53 @@ func (x *exchange) runBilled(r *http.Request, body []byte) error {
 		x.finish(fmt.Sprintf("upstream answered %d", resp.StatusCode))
 		return relay(x.w, resp)
 	}
+	if kind := resp.Header.Get("Content-Type"); strings.HasPrefix(kind, "text/event-stream") || strings.HasSuffix(x.path, "/speech") {
+		x.relayLive(resp)
+		return nil
+	}
 	reply, err := readReply(resp.Body)
 	if err != nil {
 		return err
 	}
-	// A stream reports its usage in its last event, and audio reports none.
-	reports := []string{reply}
-	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
-		reports = strings.Split("\n"+reply, "\ndata:")
-	}
-	for _, report := range reports {
-		if usage := gjson.Get(report, "usage"); usage.IsObject() && gjson.Valid(usage.Raw) {
-			x.usage = usage.Raw
-		}
-	}
+	x.noteUsage(reply)
 	x.complete = true
 	x.finish("")
 	copyHeader(x.w.Header(), resp.Header)
 	send(x.w, resp.StatusCode, reply)
 	return nil
+}
+
+func (x *exchange) noteUsage(report string) {
+	if usage := gjson.Get(report, "usage"); usage.IsObject() && gjson.Valid(usage.Raw) {
+		x.usage = usage.Raw
+	}
+}
+
+// relayLive passes a reply on as it comes, since a client plays or shows it at
+// once. A stream reports its usage in its last event, and bare audio reports none.
+func (x *exchange) relayLive(resp *http.Response) {
+	copyHeader(x.w.Header(), resp.Header)
+	var err error
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+		var e event
+		for e, err = range sse.Read(io.TeeReader(resp.Body, flushing{x.w}), maxReply) {
+			x.noteUsage(e.Data)
+		}
+	} else {
+		_, err = io.Copy(flushing{x.w}, resp.Body)
+	}
+	if x.complete = err == nil; !x.complete {
+		x.finish(errCut.code)
+		panic(http.ErrAbortHandler) // Half a reply must not look whole.
+	}
+	x.finish("")
+}
+
+type flushing struct{ http.ResponseWriter }
+
+func (w flushing) Write(p []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(p)
+	return n, cmp.Or(err, http.NewResponseController(w.ResponseWriter).Flush())
 }
 
 func formValue(body []byte, boundary, name string) string {

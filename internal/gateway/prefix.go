@@ -3,6 +3,7 @@ package gateway
 import (
 	"hash/maphash"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -97,7 +98,8 @@ func (r *request) edits(before int) (edits []edit) {
 }
 
 func (x *exchange) prefixKey(body string) turn.Digest {
-	return turn.DigestOf(x.client.key, x.client.id, x.path, body[:minPrefix])
+	opening := maphash.String(seeds[0], body[:minPrefix]) // The prefix's own sum is checked too.
+	return turn.DigestOf(x.client.key, x.client.id, x.path, strconv.FormatUint(opening, 16))
 }
 
 // readRest reads a body without the messages that an earlier one began with too.

@@ -14,8 +14,9 @@ import (
 // sealMark begins a signature that carries the reasoning which it was made for.
 // A provider refuses signed reasoning that has changed, and the client must not
 // show what was masked in it. So the original travels encrypted in the
-// signature, and any replica can put it back.
-const sealMark = "tollhouse-sealed:"
+// signature, and any replica can put it back. Every body is searched for it,
+// which a rare first byte makes quick.
+const sealMark = "~tollhouse-sealed:"
 
 // sealer is keyed by the client's key for the provider, which comes with each
 // request and which no reader of a reply has.
@@ -40,7 +41,7 @@ func (x *exchange) seal(part int64, signature string) string {
 // unseal gives a request's reasoning its own signatures and words again. Under
 // another key, or if the client changed them, the words stay as they are.
 func (k sender) unseal(body string) string {
-	if !strings.Contains(body, `"`+sealMark) {
+	if !strings.Contains(body, sealMark) {
 		return body
 	}
 	doc, root := parse(body)
