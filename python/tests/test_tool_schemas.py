@@ -46,7 +46,8 @@ def test_a_langchain_agent_and_a_list():
 
 def test_the_command_prints_only_json(tmp_path):
     tools = [{"name": "pay", "description": "Pay.", "parameters": {"type": "object"}}]
-    (tmp_path / "shop.py").write_text(f"print('loading')\ntools = {tools}")
+    script = "import argparse\nargparse.ArgumentParser().parse_args()\nprint('loading')"
+    (tmp_path / "shop.py").write_text(f"{script}\ntools = {tools}")
 
     def run(source):
         command = [sys.executable, "-m", "tollhouse.tool_schemas", source]

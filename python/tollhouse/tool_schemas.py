@@ -22,6 +22,7 @@ def _main() -> int:
     source = parser.parse_args().source
     if ":" not in source:
         parser.error(f"{source!r} names no attribute: write it as in shop.agent:agent")
+    del sys.argv[1:]  # The module may read its own arguments as it loads.
     try:
         # What the module prints as it loads must stay out of the JSON.
         with contextlib.redirect_stdout(sys.stderr):
