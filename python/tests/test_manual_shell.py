@@ -157,3 +157,12 @@ def test_the_links_resolve(page):
 def test_the_readme_lists_every_page():
     listed = {target for _, target, _ in relative_links(MANUAL[0])}
     assert [name(page) for page in MANUAL[1:] if page not in listed] == []
+
+
+def test_the_architecture_names_every_package():
+    """By its path, or by the end of it where the page lists it under its parent."""
+    named = set(re.findall(r"`([\w/]+?)/?`", prose(ROOT / "docs/architecture.md")))
+    files = [*ROOT.glob("[a-z]*/**/*.go"), *ROOT.glob("python/tollhouse/*/**/__init__.py")]
+    packages = {name(file.parent) for file in files if "testdata" not in name(file)}
+    assert [p for p in packages if not any(f"/{p}".endswith(f"/{n}") for n in named)] == []
+    assert [n for n in named if n.startswith("internal/") and not (ROOT / n).exists()] == []
