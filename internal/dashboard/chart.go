@@ -3,6 +3,7 @@ package dashboard
 import (
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tollhouse/tollhouse/ledger"
@@ -58,7 +59,8 @@ func (p period) charts(now time.Time, hours []ledger.Hour) (spend, blocks chart)
 			totalBlocks += h.Blocks
 		}
 	}
-	spend = p.draw(start, spent, 20_000_000, dollars, func(i int) string { return cost(costs[i]) })
+	round := func(nano int64) string { return strings.TrimSuffix(dollars(nano), ".00") }
+	spend = p.draw(start, spent, 20_000_000, round, func(i int) string { return cost(costs[i]) })
 	for i := range spend.Bars {
 		if b := &spend.Bars[i]; costs[i].Unpriced > 0 {
 			b.Unknown, b.Height, b.Y = true, max(b.Height, 0.06), min(b.Y, 0.94)

@@ -24,8 +24,9 @@ type decisionsView struct {
 
 // A decisionList is some rows, and the query of the list to which each leads back.
 type decisionList struct {
-	Rows []ledger.Decision
-	From string
+	Rows   []ledger.Decision
+	From   string
+	Agents bool // whether rows need to say whose they are
 }
 
 // outcomeWords names each value of the filter "outcome".
@@ -95,6 +96,7 @@ func (d *dashboard) decisions(r *http.Request) (page, error) {
 	}
 	if agents := values(func(t ledger.Tally) string { return t.Agent }); len(agents) > 1 || q.Get("agent") != "" {
 		v.Choices = append(v.Choices, choose(q, "agent", "Agent", agents, asIs))
+		v.List.Agents = true
 	}
 	return page{template: "decisions", Title: "Decisions", Section: "decisions", Body: v}, err
 }

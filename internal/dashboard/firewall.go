@@ -63,6 +63,7 @@ func (d *dashboard) firewall(r *http.Request) (page, error) {
 		v.Tiers = tiers(totals.Checks)
 	}
 	v.Served, v.Choices = agentOf(r) == "" || agentOf(r) == policy.Name, d.agentChoice(r)
+	v.Logged.Agents = v.Choices != nil
 	if err := d.count(r, &v); err != nil {
 		return page{}, err
 	}

@@ -44,7 +44,7 @@ func TestALongTaskOpensOnItsFailure(t *testing.T) {
 	}
 	s.CloseTask(ctx, ledger.End{ThreadID: "a/b", Status: ledger.Failed, Note: "out of stock"})
 	s.settle()
-	shows(t, s.read("/task?id=a/b", 200), "Failed in step1 out of stock", "Visits 201–230")
+	shows(t, s.read("/task?id=a/b", 200), "Failed in step1 : out of stock", "Visits 201–230")
 	shows(t, s.read("/task?id=a/b&page=1", 200), "out of stock", "Visits 1–100")
 	for path, want := range map[string]string{"/task/a/b": "/task?id=a%2Fb", "/tasks/a%2Fb": "/task?id=a%2Fb", "/tasks/": "/tasks", "/task/": "/tasks"} {
 		if got := s.send(s.request(http.MethodGet, path, nil)).Header().Get("Location"); got != want {
@@ -53,6 +53,41 @@ func TestALongTaskOpensOnItsFailure(t *testing.T) {
 	}
 	shows(t, s.read("/tasks?visited=step0", 200), "a/b")
 	shows(t, s.read("/tasks?visited=step3", 200), "!a/b")
+}
+
+func TestAStepThatComesAgainIsNotParallel(t *testing.T) {
+	s := newSite(t, "")
+	for i, phase := range []string{"fetch", "model", "read", "mail"} {
+		key := fmt.Sprint(i)
+		s.RecordEntry(ctx, ledger.Entry{ThreadID: "t", ToPhase: phase, Key: key, Step: map[bool]int{true: 1}[phase != "model"]})
+		s.RecordExit(ctx, ledger.Exit{ThreadID: "t", Key: key})
+	}
+	s.settle()
+	shows(t, s.read("/task?id=t", 200), "!fetch parallel", "read parallel", "mail parallel")
+}
+
+func TestBrowserBreaksNoShortWord(t *testing.T) {
+	s := newSite(t, "").fill()
+	id := "ticket-" + strings.Repeat("0d9c1f7e", 5)
+	s.RecordEntry(ctx, ledger.Entry{ThreadID: id, ToPhase: "research_competitors"})
+	s.RecordEntry(ctx, ledger.Entry{ThreadID: id, ToPhase: "publish"})
+	s.RecordCharge(ctx, ledger.Charge{ThreadID: id, NanoUSD: usd(1236.08)})
+	s.RecordDecision(ctx, ledger.Decision{ThreadID: id, Boundary: "fetch_page", Verdict: "block", Outcome: "attack"})
+	s.settle()
+	b := visit(t, s, "/")
+	for _, width := range []int64{1280, 320} {
+		b.resize(width, 700)
+		for _, path := range []string{"/", "/tasks", "/task?id=order-1", "/costs", "/firewall", "/decisions"} {
+			b.open(path)
+			b.has(`[...document.querySelectorAll("main *")].flatMap(e => [...e.childNodes]).filter(n => n.nodeType == Node.TEXT_NODE).flatMap(n =>
+				[...n.data.matchAll(/[\w$.,]+/g)].filter(({0: word, index}) => {
+					const range = new Range()
+					range.setStart(n, index), range.setEnd(n, index + word.length)
+					return word.length <= 10 && new Set([...range.getClientRects()].map(box => box.top)).size > 1
+				}).map(word => innerWidth + location.pathname + " " + word))`, "")
+			b.has(`[...document.querySelectorAll(".node text")].filter(e => e.getBBox().x < 2).map(e => e.textContent)`, "")
+		}
+	}
 }
 
 func TestBrowserOnPostgreSQLKeepsItsPlace(t *testing.T) {

@@ -42,6 +42,8 @@ type row struct {
 	Used   float64
 
 	end time.Time
+	// round is the first of the siblings in a row that have its step, since a step's number may come again.
+	round *row
 }
 
 type events struct {
@@ -70,9 +72,14 @@ func drawTimeline(j *ledger.Journey, firstPage bool, now time.Time) (t timeline)
 	t.Outside.Clock = t.Clock
 	var rows []*row
 	var instants []time.Time
+	latest := map[string]*row{} // by parent
 	for _, v := range j.Visits {
 		r := &row{Visit: v, events: byVisit[v.ID], Work: v.Worked(now), end: cmp.Or(v.ExitedAt, now)}
-		r.Clock = t.Clock
+		r.Clock, r.round = t.Clock, r
+		if before := latest[v.Parent]; before != nil && v.Step != 0 && v.Step == before.Step {
+			r.round = before.round
+		}
+		latest[v.Parent] = r
 		rows, instants = append(rows, r), append(instants, v.EnteredAt, r.end)
 		for _, wait := range r.waits() {
 			instants = append(instants, wait[:]...)
@@ -190,7 +197,7 @@ func (r *row) describe(rows []*row) {
 	var parallel, loop bool
 	for _, other := range rows {
 		if other != r && other.Parent == r.Parent {
-			beside := r.Step != 0 && other.Step == r.Step || other.EnteredAt.Before(r.end) && r.EnteredAt.Before(other.end)
+			beside := other.round == r.round || other.EnteredAt.Before(r.end) && r.EnteredAt.Before(other.end)
 			parallel = parallel || beside
 			loop = loop || !beside && other.ID < r.ID && other.ToPhase == r.ToPhase
 		}

@@ -66,7 +66,7 @@ def test_the_pages_show_what_the_adapters_recorded(serve, postgres, page, tmp_pa
         "/": ["Failed 1", "Spent today $0.0013 by 2 agents", "fetch Withheld MÜNCHEN-1"],
         "/tasks?search=m%C3%BCnchen": ["1 found, of 2 tasks", "MÜNCHEN-1 Shop Done"],
         "/task?id=M%C3%9CNCHEN-1": ["customer: acme", "3 charges", "Withheld fetch"],
-        "/task?id=c": ["Failed in publish LookupError", "Refused refund", "$0.0006 with what ran"],
+        "/task?id=c": ["publish : LookupError", "Refused refund", "$0.0006 with what ran"],
         "/costs": ["in 6 charges", "Desk $0.0006", "Shop $0.0006", "acme $0.0006"],
         "/firewall?agent=Desk": ["Blocked 2", "Policy: Desk"],
     }.items():
