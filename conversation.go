@@ -84,10 +84,7 @@ func (c *Conversation) Reset(ctx context.Context) (Session, error) {
 	if _, err := c.Session(ctx); err != nil && !errors.Is(err, state.ErrDamaged) {
 		return Session{}, err
 	}
-	return c.fw.sessions.Update(ctx, c.id, func(s Session) Session {
-		s.Counts, s.Recent, s.wary = Counts{}, nil, false
-		return s
-	})
+	return c.fw.sessions.Update(ctx, c.id, sessionChange{Reset: true})
 }
 
 // Resume tells action rules that the conversation has earlier messages, all of

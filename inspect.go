@@ -29,7 +29,7 @@ type crossing struct {
 	// attached is the finding for the files, which a cut in the payload leaves as it is.
 	attached *finding
 	// opening, if set, is the start of a run that is stored with the verdict.
-	opening func(Session) Session
+	opening runStart
 	// decoded is set for the text of a document that stood encoded in another text.
 	decoded bool
 	// forgives, if set, says whether borderline passages are only a doubt.
@@ -71,7 +71,7 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 		return f.decideReply(ctx, c)
 	}
 	start := time.Now()
-	d := c.undecided(c.opened(f.currentSession(ctx, c)))
+	d := c.undecided(sessionChange{Run: c.opening}.Apply(f.currentSession(ctx, c)))
 	var event *SessionEvent
 	if judged(c.mode) {
 		found := f.screenOrRelease(ctx, c, d.Session)

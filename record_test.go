@@ -190,7 +190,7 @@ func TestALockedLedgerRaisesThePostureAndLosesNoCount(t *testing.T) {
 func TestADamagedSessionIsElevatedUntilReset(t *testing.T) {
 	l := openLedger(t, ":memory:")
 	fw := newFirewall(t, keywordOnly, tollhouse.Options{Ledger: l, Classifier: keyword})
-	if err := l.Shared().Of("Test").QueueSession("c", func([]byte) ([]byte, error) { return []byte("{"), nil }).Wait(t.Context()); err != nil {
+	if err := l.Shared().Of("Test").QueueSession("c", nil, func([]byte) ([]byte, error) { return []byte("{"), nil }).Wait(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	for range 2 {
@@ -207,7 +207,7 @@ func TestANewerStoredSessionIsElevatedAndLeftAlone(t *testing.T) {
 	const newer = `{"v": 2, "counts": []}`
 	l := openLedger(t, ":memory:")
 	fw := newFirewall(t, keywordOnly, tollhouse.Options{Ledger: l, Classifier: keyword})
-	if err := l.Shared().Of("Test").QueueSession("c", func([]byte) ([]byte, error) { return []byte(newer), nil }).Wait(t.Context()); err != nil {
+	if err := l.Shared().Of("Test").QueueSession("c", nil, func([]byte) ([]byte, error) { return []byte(newer), nil }).Wait(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if d := inspect(t, fw, tollhouse.Input{Payload: "fine", Conversation: "c"}); !d.Session.Elevated() {

@@ -20,35 +20,6 @@ func (f *Firewall) setUpState() {
 	f.actions = state.NewActions(rules, size, f.policy.Name, f.opts.Ledger, f.log)
 }
 
-// sessionForm keeps the pinned request out of the ledger, unless excerpts are asked for.
-func sessionForm(excerpts bool) state.Form[Session] {
-	return state.Form[Session]{
-		Copy: func(s Session) Session { return s.add() },
-		Wary: func(s Session) Session {
-			s.wary = true
-			return s
-		},
-		Encode: func(s Session) (data []byte, read Session, err error) {
-			// A hash would let the ledger's reader confirm a guess at a short text.
-			s.Recent = slices.Clone(s.Recent)
-			for i := range s.Recent {
-				s.Recent[i].Hash = ""
-			}
-			if read = s; !excerpts {
-				s.PinnedRequest = ""
-			}
-			data, err = s.MarshalJSON()
-			return data, read, err
-		},
-		Decode: func(data []byte, last Session) (s Session, err error) {
-			if err = s.UnmarshalJSON(data); last.Run == s.Run && last.PinnedRequest != "" {
-				s.PinnedRequest = last.PinnedRequest
-			}
-			return s, err
-		},
-	}
-}
-
 // currentSession returns a crossing's session, wherever it is kept.
 func (f *Firewall) currentSession(ctx context.Context, c *crossing) Session {
 	if c.Conversation == "" {
@@ -78,14 +49,8 @@ func (f *Firewall) store(ctx context.Context, c *crossing, d *Decision, event *S
 	if event == nil {
 		return
 	}
-	// The ledger's queue must not hold on to the crossing.
-	opening, now := c.opening, f.now()
-	change := func(s Session) Session {
-		if opening != nil {
-			s = opening(s)
-		}
-		return s.record(*event, now)
-	}
+	now := f.now()
+	change := sessionChange{Run: c.opening, Verdict: *event, At: now}
 	if kept && !async {
 		d.Session, _ = f.sessions.Update(ctx, c.Conversation, change) // The stand-in serves.
 		return
@@ -109,24 +74,15 @@ func (f *Firewall) needsNoWait(c *crossing, d *Decision) bool {
 // startRun pins a crossing's payload. It does not wait for the ledger, since
 // log mode must not; the next read of the session does.
 func (f *Firewall) startRun(c *crossing) {
-	request, at := clip(f.leaks.all.Hide(clip(c.Payload, 2*maxPinned)), maxPinned), c.at
-	change := func(s Session) Session { return s.startRun(request, at) }
+	change := sessionChange{Run: runStart{true, clip(f.leaks.all.Hide(clip(c.Payload, 2*maxPinned)), maxPinned), c.at}}
 	switch {
 	case c.Conversation == "":
-		c.Session = new(change(f.knownSession(c)))
+		c.Session = new(change.Apply(f.knownSession(c)))
 	case c.mode == ModeBlock: // Nothing goes on before the verdict, so one write serves both.
-		c.opening = change
+		c.opening = change.Run
 	default:
 		f.sessions.Push(c.Conversation, change)
 	}
-}
-
-// opened returns a session as the crossing's verdict finds it.
-func (c *crossing) opened(s Session) Session {
-	if c.opening == nil {
-		return s
-	}
-	return c.opening(s)
 }
 
 // fromAgent reports whether a crossing is another agent's words, such as a sub-agent's prompt.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/tollhouse/tollhouse/ledger/internal/ledgerdb"
@@ -35,6 +36,10 @@ type Marks interface {
 // ReadMarks runs fn on one snapshot of a scope's marks, and takes no lock.
 // What fn sets is not stored. On a fresh store, fn does not run.
 func (s Shared) ReadMarks(ctx context.Context, scope string, fn func(Marks)) error {
+	return s.readMarks(ctx, scope, func(m *marks) { fn(m) })
+}
+
+func (s Shared) readMarks(ctx context.Context, scope string, fn func(*marks)) error {
 	scope, stale := cleanID(scope), false
 	err := s.read(ctx, marksLock+scope, func(tx *ledgerdb.Tx) {
 		m := fetchMarks(tx, s.scope(tx, scope, false))
@@ -79,8 +84,13 @@ func (s Shared) UpdateMarks(ctx context.Context, scopes []string, fn func([]Mark
 }
 
 // QueueMarks has fn run alone on a scope's marks, and again after a commit that
-// failed. size is about how many bytes fn keeps alive while it waits.
+// failed. size is about how many bytes fn keeps alive while it waits, which
+// it does in memory alone. See [Notes] for a change that must not be lost.
 func (s Shared) QueueMarks(scope string, size int, fn func(Marks)) *Pending {
+	return s.queue(s.marksEvent(scope, size, func(m *marks) { fn(m) }))
+}
+
+func (s Shared) marksEvent(scope string, size int, fn func(*marks)) *event {
 	var stored string
 	e := &event{lock: marksLock + cleanID(scope), size: 1024 + size}
 	e.fetch = func(g *group) {
@@ -93,7 +103,7 @@ func (s Shared) QueueMarks(scope string, size int, fn func(Marks)) *Pending {
 		fn(m)
 		e.err, m.err = m.err, nil
 	}
-	return s.queue(e)
+	return e
 }
 
 // SettleMarks waits for the changes to a scope that this process has queued.
@@ -113,6 +123,7 @@ type marks struct {
 	tx    *ledgerdb.Tx
 	scope string
 	count int64 // at least as many as it holds, to size a batch of Prune
+	late  int   // marks that hold late notes
 	stale bool
 	known map[string]*mark
 	// listed says that known has every key, though not every value.
@@ -131,7 +142,9 @@ func fetchMarks(tx *ledgerdb.Tx, scope string) *marks {
 	tx.QueryLater(func(r ledgerdb.Row) {
 		m.count, m.stale = r.Int(), time.Since(fromMicros(r.Int())) > scopeStampInterval
 		m.listed = tx.Remote() && m.count < fetchedMarks
-	}, `SELECT marks, updated_at FROM tollhouse_scopes WHERE scope = ?`, scope)
+		m.late, _ = strconv.Atoi(string(r.Bytes()))
+	}, `SELECT marks, updated_at, (SELECT value FROM tollhouse_marks WHERE scope = ? AND name = ?) FROM tollhouse_scopes WHERE scope = ?`,
+		scope, lateKey, scope)
 	if tx.Remote() {
 		tx.QueryLater(func(r ledgerdb.Row) {
 			m.known[r.Text()] = &mark{present: true, loaded: r.Int() <= fetchedMarkSize, value: r.Bytes()}

@@ -22,6 +22,9 @@ type event struct {
 	lock  string
 	fetch func(*group) // asks for what apply needs, so that a group makes one round trip
 	apply func(*group)
+	// note, if set, stands for the function on disk, and spilled says that it alone was kept.
+	note    *lateNote
+	spilled bool
 
 	size     int // bytes of free text that it holds
 	sequence int64
@@ -37,6 +40,9 @@ func (e *event) rows() int {
 	}
 	return int(count(e.apply != nil || e.change != nil && e.change.Gap == nil))
 }
+
+// plain reports whether the event can wait on disk.
+func (e *event) plain() bool { return e.change != nil || e.note != nil }
 
 func (e *event) finish() {
 	if e.err != nil && e.onLoss != nil {
@@ -60,6 +66,7 @@ type queue struct {
 	events     []*event
 	latest     map[string]*event // by lock
 	rows, size int
+	runs       int
 	sequence   int64
 	dropped    int64
 	gaps       map[string]*Gap // losses not yet in the queue
@@ -78,11 +85,12 @@ func (q *queue) push(e *event) {
 	if e.lock != "" {
 		q.latest[e.lock] = e
 	}
+	q.runs += int(count(e.run != nil))
 }
 
 func (q *queue) pop(n int) {
 	for _, e := range q.events[:n] {
-		q.size, q.rows = q.size-e.size, q.rows-e.rows()
+		q.size, q.rows, q.runs = q.size-e.size, q.rows-e.rows(), q.runs-int(count(e.run != nil))
 		if q.latest[e.lock] == e {
 			delete(q.latest, e.lock)
 		}
@@ -126,7 +134,7 @@ func (q *queue) persist() error { return q.write(nil) }
 
 func (q *queue) write(extra *event) (err error) {
 	events := q.events[len(q.events)-q.unspooled:]
-	if extra != nil || slices.ContainsFunc(events, func(e *event) bool { return e.change != nil }) {
+	if extra != nil || slices.ContainsFunc(events, (*event).plain) {
 		if q.spool == nil {
 			if q.spool, err = newSpool(q.dir, q.writer); err != nil {
 				return err
@@ -154,7 +162,7 @@ func (q *queue) write(extra *event) (err error) {
 
 // spill keeps on disk alone an event for which memory has no room.
 func (q *queue) spill(e *event) error {
-	if e.change == nil {
+	if !e.plain() {
 		return errors.New("the ledger's queue is full")
 	}
 	q.sequence++
@@ -162,6 +170,7 @@ func (q *queue) spill(e *event) error {
 	if err := q.write(e); err != nil {
 		return fmt.Errorf("the ledger's queue is full, and the disk takes no more: %w", err)
 	}
+	e.spilled = true
 	return nil
 }
 

@@ -37,7 +37,7 @@ type Pending struct {
 	e *event
 }
 
-// Done reports whether the change is committed or lost.
+// Done reports whether the change is committed, lost, or on disk alone.
 func (p *Pending) Done() bool { return p.e.finished() }
 
 // OnLoss has fn called if the change is lost, before any wait for it ends.
@@ -52,6 +52,9 @@ func (p *Pending) OnLoss(fn func(cause error)) {
 // Wait returns nil once the change is committed. It does not wait long for a
 // stuck store: its error then wraps [ErrQueued].
 func (p *Pending) Wait(ctx context.Context) error {
+	if p.e.spilled {
+		return ErrQueued
+	}
 	if !p.Done() {
 		if err := p.l.reach(ctx, p.e); err != nil {
 			return fmt.Errorf("%w: %w", ErrQueued, err)
@@ -65,12 +68,13 @@ func (s Shared) queue(e *event) *Pending {
 	return &Pending{s.l, e}
 }
 
-// settle waits for what this process has queued under a lock. While writes
-// fail it waits for them all, since what is stored may be out of date.
+// settle waits for what this process has queued under a lock, and for notes that
+// are on disk alone. While writes fail it waits for everything, since what is
+// stored may be out of date.
 func (s Shared) settle(ctx context.Context, lock string) error {
 	s.l.mu.Lock()
 	last, closed := s.l.queue.latest[lock], s.l.closed
-	if s.l.trouble != nil || !s.l.committed {
+	if s.l.trouble != nil || !s.l.committed || s.l.queue.runs > 0 {
 		last = s.l.queue.last()
 	}
 	s.l.mu.Unlock()
@@ -130,8 +134,17 @@ func (s Shared) Session(ctx context.Context, conversation string) ([]byte, error
 }
 
 // QueueSession replaces a session with what change makes of it, or leaves it
-// if change fails. After a commit that failed, change runs again.
-func (s Shared) QueueSession(conversation string, change func(session []byte) ([]byte, error)) *Pending {
+// if change fails. After a commit that failed, change runs again. If it never
+// gets to run, the session gains a newline and the JSON of note, unless that is nil.
+func (s Shared) QueueSession(conversation string, note any, change func(session []byte) ([]byte, error)) *Pending {
+	e := s.sessionEvent(conversation, change)
+	if note != nil {
+		e.note = &lateNote{Agent: s.agent, Conversation: cleanID(conversation), value: note}
+	}
+	return s.queue(e)
+}
+
+func (s Shared) sessionEvent(conversation string, change func([]byte) ([]byte, error)) *event {
 	var id string
 	e := &event{lock: conversationLock + cleanID(conversation), size: 1024}
 	e.fetch = func(g *group) {
@@ -148,7 +161,7 @@ func (s Shared) QueueSession(conversation string, change func(session []byte) ([
 			*g.sessions[id] = session{data: data, changed: true}
 		}
 	}
-	return s.queue(e)
+	return e
 }
 
 type session struct {

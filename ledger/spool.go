@@ -30,6 +30,7 @@ type spool struct {
 type spoolLine struct {
 	Sequence int64 `json:"sequence"`
 	change
+	Note *lateNote `json:"note,omitempty"`
 }
 
 // A run is some lines of a spool, which stand in the queue as one event.
@@ -59,18 +60,24 @@ func newSpool(dir, writer string) (*spool, error) {
 	return s, nil
 }
 
-// add appends the changes among events, all or none.
+// add appends the changes and notes among events, all or none.
 func (s *spool) add(events []*event) error {
 	var lines bytes.Buffer
 	last, encoder := s.last, json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false) // A provider's usage is kept as it came.
 	for _, e := range events {
-		if e.change != nil {
-			if err := encoder.Encode(spoolLine{e.sequence, *e.change}); err != nil {
-				return err
-			}
-			last = e.sequence
+		line := spoolLine{Sequence: e.sequence, Note: e.note}
+		if !e.plain() {
+			continue
+		} else if e.change != nil {
+			line.change = *e.change
+		} else if err := e.note.encode(); err != nil {
+			return err
 		}
+		if err := encoder.Encode(line); err != nil {
+			return err
+		}
+		last = e.sequence
 	}
 	if s.size+int64(lines.Len()) > maxSpoolSize {
 		return fmt.Errorf("%s has reached its limit of 1 GiB", s.file.Name())
@@ -98,14 +105,19 @@ func (s *spool) linked() bool {
 }
 
 // read returns a run's events, and counts the lines that are damaged.
-func (r *run) read() (events []*event, damaged int) {
+func (r *run) read(l *Ledger) (events []*event, damaged int) {
 	data := make([]byte, r.to-r.from)
 	n, _ := r.file.ReadAt(data, r.from) // What cannot be read is counted below.
 	for text := range bytes.Lines(data[:n]) {
 		var line spoolLine
-		if json.Unmarshal(text, &line) == nil && line.Sequence > 0 {
-			events = append(events, &event{change: &line.change, sequence: line.Sequence})
+		if json.Unmarshal(text, &line) != nil || line.Sequence <= 0 {
+			continue
 		}
+		e := &event{change: &line.change}
+		if line.Note != nil {
+			e = line.Note.event(l)
+		}
+		e.sequence, events = line.Sequence, append(events, e)
 	}
 	return events, r.rows - len(events)
 }

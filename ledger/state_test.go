@@ -13,7 +13,7 @@ import (
 
 // increment adds one to a conversation's count.
 func increment(l *ledger.Ledger) error {
-	p := l.Shared().QueueSession("c", func(old []byte) ([]byte, error) {
+	p := l.Shared().QueueSession("c", nil, func(old []byte) ([]byte, error) {
 		n, _ := strconv.Atoi(string(old))
 		return strconv.AppendInt(nil, int64(n+1), 10), nil
 	})
@@ -31,7 +31,7 @@ func TestConversations(t *testing.T) {
 
 		ok(t, increment(l))
 		refusal := errors.New("no")
-		err = l.Shared().QueueSession("c", func([]byte) ([]byte, error) { return []byte("9"), refusal }).Wait(ctx)
+		err = l.Shared().QueueSession("c", nil, func([]byte) ([]byte, error) { return []byte("9"), refusal }).Wait(ctx)
 		equal(t, errors.Is(err, refusal), true)
 		ok(t, increment(l))
 		session, err = l.Shared().Session(ctx, "c")
@@ -183,7 +183,7 @@ func TestAConversationBelongsToItsAgent(t *testing.T) {
 		s.exec(t, `DELETE FROM tollhouse_meta WHERE name = 'owner'`) // as version 1 left it
 		l = s.open(t)
 		l.Shared().Of("shop").Claim()
-		l.Shared().Of("mail").QueueSession("c", func(old []byte) ([]byte, error) { return append(old, 'm'), nil })
+		l.Shared().Of("mail").QueueSession("c", nil, func(old []byte) ([]byte, error) { return append(old, 'm'), nil })
 		for _, scope := range []string{"read in c", "done in ledger 1"} {
 			l.Shared().Of("mail").QueueMarks(scope, 0, func(m ledger.Marks) { m.Put("k", nil) })
 		}

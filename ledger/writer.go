@@ -125,7 +125,9 @@ func (l *Ledger) abandon() {
 	defer l.mu.Unlock()
 	for _, e := range l.queue.events {
 		if e.apply != nil {
-			e.err = ErrClosed
+			if e.err = ErrClosed; e.note != nil {
+				e.onLoss = nil // Close keeps it on disk.
+			}
 			e.finish()
 		}
 	}
@@ -156,7 +158,7 @@ func (w *writer) next() []*event {
 
 func (w *writer) readRun() {
 	var damaged int
-	if w.unsent, damaged = w.run.read(); damaged > 0 {
+	if w.unsent, damaged = w.run.read(w.Ledger); damaged > 0 {
 		slog.Warn("events that waited on disk are damaged, and show as a gap", "file", w.run.file.Name(), "events", damaged)
 		w.mu.Lock()
 		w.queue.drop(&change{At: orNow(time.Time{})}, int64(damaged))
@@ -259,8 +261,8 @@ func (w *writer) commit(ctx context.Context, events []*event) ([]Record, error) 
 		fresh := slices.DeleteFunc(slices.Clone(events), func(e *event) bool { return e.change == nil && e.apply == nil || e.sequence <= landed })
 		g.apply(fresh)
 		last := events[len(events)-1].sequence
-		// Nobody asks about a function on a store that always answers: it is never spooled.
-		if len(fresh) > 0 && (w.db.Remote || len(g.tasks) > 0) {
+		// On a store that always answers, nobody asks about what is never spooled.
+		if len(fresh) > 0 && (w.db.Remote || w.run != nil || slices.ContainsFunc(fresh, (*event).plain)) {
 			tx.Exec(`INSERT INTO tollhouse_writers VALUES (?, ?, ?) ON CONFLICT (writer)
 				DO UPDATE SET sequence = excluded.sequence, updated_at = excluded.updated_at`, name, last, time.Now().UnixMicro())
 		}

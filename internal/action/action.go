@@ -93,7 +93,7 @@ func (g *Guard) rule(c Call) *Rule {
 // HeedsIngest reports whether a call could be stopped for what its conversation has read.
 func (g *Guard) HeedsIngest() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(g.rules)), func(r *Rule) bool {
-		return !r.Logged && (r.AfterIngest != Pass || slices.ContainsFunc(r.Args, func(a Arg) bool { return a.Risks != nil && len(a.Risks.AfterIngest) > 0 }))
+		return !r.Logged && (r.AfterIngest != Pass || slices.ContainsFunc(r.Args, func(a Arg) bool { return a.Seen || a.Risks != nil && len(a.Risks.AfterIngest) > 0 }))
 	})
 }
 

@@ -43,7 +43,7 @@ func (h history) write(m Marks) {
 // An Event is a kind of thing that enters a conversation.
 type Event int
 
-// The events.
+// The events. Their numbers are stored.
 const (
 	// Opening is a request that may be the first message.
 	Opening Event = iota
@@ -59,22 +59,24 @@ const (
 // Note records an event at a boundary, which may be empty.
 func (g *Guard) Note(conversation string, e Event, boundary string) {
 	boundary = strings.ToValidUTF8(strings.ReplaceAll(text.Clip(boundary, maxName), "\x00", ""), "")
-	g.store.Change(conversation, 0, func(m Marks) {
-		old := readHistory(m)
-		h := old
-		switch {
-		case e == Ingest:
-			h.state = ingested
-		case e == Opening && h.state == unknown:
-			h.state = clean
-		case h.state == unknown, e == Unseen && h.clean():
-			h.state = unseen
-		}
-		if boundary != "" && len(h.read) < maxBoundaries && !slices.Contains(h.read, boundary) {
-			h.read = append(h.read, boundary)
-		}
-		if h.state != old.state || len(h.read) != len(old.read) {
-			h.write(m)
-		}
-	})
+	g.store.Change(conversation, 0, Change{Event: &e, Boundary: boundary})
+}
+
+func (e Event) enter(m Marks, boundary string) {
+	old := readHistory(m)
+	h := old
+	switch {
+	case e == Ingest:
+		h.state = ingested
+	case e == Opening && h.state == unknown:
+		h.state = clean
+	case h.state == unknown, e == Unseen && h.clean():
+		h.state = unseen
+	}
+	if boundary != "" && len(h.read) < maxBoundaries && !slices.Contains(h.read, boundary) {
+		h.read = append(h.read, boundary)
+	}
+	if h.state != old.state || len(h.read) != len(old.read) {
+		h.write(m)
+	}
 }

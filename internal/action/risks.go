@@ -39,14 +39,11 @@ func noteKey(secret []byte, conversation string, n risk.Note) string {
 
 // noteFiles remembers which files a call fills, for the later call that would run one.
 func (g *Guard) noteFiles(secret []byte, f *facts) {
-	if len(f.notes) > 0 {
-		g.store.Change(f.Conversation, 0, func(m Marks) {
-			for _, n := range f.notes {
-				key := noteKey(secret, f.Conversation, n)
-				if _, known := m.Get(key); !known {
-					m.Put(key, nil)
-				}
-			}
-		})
+	var keys []string
+	for _, n := range f.notes {
+		keys = append(keys, noteKey(secret, f.Conversation, n))
+	}
+	if len(keys) > 0 {
+		g.store.Change(f.Conversation, 0, Change{Files: keys})
 	}
 }

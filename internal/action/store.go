@@ -27,9 +27,9 @@ type Store interface {
 	// Conversation has fn read what is known of a conversation. The store may
 	// forget that as a whole.
 	Conversation(ctx context.Context, id string, fn func(Marks)) error
-	// Change has fn change it, perhaps later and more than once, but before the
-	// next Conversation. size is about how many bytes fn holds.
-	Change(id string, size int, fn func(Marks))
+	// Change adds to that, perhaps later, but before the next Conversation. size
+	// is about how many bytes c holds.
+	Change(id string, size int, c Change)
 	// Deeds runs fn alone on the claims, totals and spent approvals of some
 	// scopes, which the store must keep.
 	Deeds(ctx context.Context, scopes []string, fn func([]Marks)) error
@@ -100,7 +100,7 @@ func (m *memory) load(id string) (known marks, ok bool) {
 	return known, ok
 }
 
-func (m *memory) Change(id string, _ int, fn func(Marks)) {
+func (m *memory) Change(id string, _ int, c Change) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	known, ok := m.load(id)
@@ -109,7 +109,7 @@ func (m *memory) Change(id string, _ int, fn func(Marks)) {
 	} else {
 		m.conversations.Add(string([]byte(id)), known) // a copy, which pins no larger string
 	}
-	fn(known)
+	c.Apply(known)
 	for m.bytes += known.size(); m.bytes > maxMemory; {
 		m.conversations.RemoveOldest()
 	}

@@ -175,14 +175,6 @@ func (g *Guard) Learn(ctx context.Context, s Source) error {
 	if len(seen) == 0 {
 		return nil
 	}
-	g.store.Change(s.Conversation, 8*len(seen), func(m Marks) {
-		for p := range pools {
-			for b, hashes := range found[p] {
-				if len(hashes) > 0 {
-					remember(m, bucketKeys[p][b], hashes)
-				}
-			}
-		}
-	})
+	g.store.Change(s.Conversation, 8*len(seen), Change{Trusted: &found})
 	return nil
 }

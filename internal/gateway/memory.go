@@ -38,7 +38,7 @@ func (g *gateway) link(ctx context.Context, key linkKey) (l link, ok bool) {
 	l, _ = g.links.get(key.Digest)
 	if store := g.fw.Ledger(); store != nil && !key.guessable {
 		// One that cannot say leaves it to memory.
-		_ = store.Shared().Of(g.fw.Policy().Name).ReadMarks(ctx, key.scope(), func(m ledger.Marks) {
+		_ = g.linkNotes(store).Read(ctx, key.scope(), func(m ledger.Marks) {
 			var stored link
 			if data, found := m.Get("link"); found && json.Unmarshal(data, &stored) == nil {
 				l = stored
@@ -53,7 +53,14 @@ func (g *gateway) setLink(key linkKey, l link) {
 	data, _ := json.Marshal(l) // These fields always can be.
 	g.links.put(key.Digest, l, len(data))
 	if store := g.fw.Ledger(); store != nil && !key.guessable {
-		store.Shared().Of(g.fw.Policy().Name).QueueMarks(key.scope(), len(data), func(m ledger.Marks) { m.Cache("link", data) })
+		g.linkNotes(store).Queue(key.scope(), len(data), data)
+	}
+}
+
+func (g *gateway) linkNotes(store *ledger.Ledger) ledger.Notes[json.RawMessage] {
+	return ledger.Notes[json.RawMessage]{
+		Shared: store.Shared().Of(g.fw.Policy().Name),
+		Apply:  func(m ledger.Marks, data json.RawMessage) { m.Cache("link", data) },
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse"
-	"github.com/tollhouse/tollhouse/ledger"
 )
 
 // charge records the model calls that the transcript has gained.
@@ -52,6 +51,6 @@ func (s *session) charge(ctx context.Context) error {
 			s.cfg.Report(err)
 		}
 	}
-	s.note(func(m ledger.Marks) { m.Cache(s.key, strconv.AppendInt(nil, s.offset, 10)) })
+	s.note(s.key, strconv.FormatInt(s.offset, 10))
 	return nil
 }

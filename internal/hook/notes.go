@@ -47,7 +47,7 @@ func (s *session) recall(ctx context.Context) error {
 		name = turn.DigestOf(string(secret), s.tool, s.args.Get(`@pretty:{"sortKeys":true}`).Raw)
 	}
 	s.key = hex.EncodeToString(name[:8])
-	return s.ledger.Shared().ReadMarks(ctx, s.scope(), func(m ledger.Marks) {
+	return s.stored().Read(ctx, s.scope(), func(m ledger.Marks) {
 		exposed, _ := m.Get(exposedKey)
 		s.exposed, _ = strconv.Atoi(string(exposed))
 		note, _ := m.Get(s.key)
@@ -56,21 +56,38 @@ func (s *session) recall(ctx context.Context) error {
 	})
 }
 
-func (s *session) note(change func(ledger.Marks)) { s.ledger.Shared().QueueMarks(s.scope(), 0, change) }
+// A setting gives a mark its value, or removes it if that is empty.
+type setting struct {
+	Key   string `json:"key"`
+	Value string `json:"value,omitempty"`
+}
+
+func (s *session) stored() ledger.Notes[setting] {
+	return ledger.Notes[setting]{Shared: s.ledger.Shared(), Apply: func(m ledger.Marks, n setting) {
+		switch {
+		case n.Value == "":
+			m.Delete(n.Key)
+		case n.Key == exposedKey:
+			m.Put(n.Key, []byte(n.Value))
+		default:
+			m.Cache(n.Key, []byte(n.Value))
+		}
+	}}
+}
+
+func (s *session) note(key, value string) { s.stored().Queue(s.scope(), 0, setting{key, value}) }
 
 func (s *session) noteCall(asked bool) {
 	note := s.Visit
 	if asked {
 		note = "?" + note
 	}
-	s.note(func(m ledger.Marks) { m.Cache(s.key, []byte(note)) })
+	s.note(s.key, note)
 }
 
-func (s *session) forgetCall() { s.note(func(m ledger.Marks) { m.Delete(s.key) }) }
+func (s *session) forgetCall() { s.note(s.key, "") }
 
-func (s *session) expose(prompts int) {
-	s.note(func(m ledger.Marks) { m.Put(exposedKey, []byte(strconv.Itoa(prompts))) })
-}
+func (s *session) expose(prompts int) { s.note(exposedKey, strconv.Itoa(prompts)) }
 
 // relax counts a prompt of the user's, who has now seen what the agent did.
 func (s *session) relax() {

@@ -65,16 +65,25 @@ func (s *Links) Note(id string, outside bool, urls []string) {
 	if r.Outside = r.Outside || outside; s.ledger == nil {
 		r.digests = join(r.digests, added)
 	} else {
-		s.ledger.Shared().Of(s.agent).QueueMarks(linksIn(id), len(added), func(m ledger.Marks) {
-			if r.Outside {
-				m.Cache("outside", []byte{})
-			}
-			if stored, _ := m.Get("urls"); len(added) > 0 {
-				m.Cache("urls", join(stored, added))
-			}
-		})
+		s.notes().Queue(linksIn(id), len(added), linkNote{r.Outside, added})
 	}
 	s.known.Add(strings.Clone(id), r)
+}
+
+type linkNote struct {
+	Outside bool   `json:"outside,omitempty"`
+	Digests []byte `json:"digests,omitempty"`
+}
+
+func (s *Links) notes() ledger.Notes[linkNote] {
+	return ledger.Notes[linkNote]{Shared: s.ledger.Shared().Of(s.agent), Apply: func(m ledger.Marks, n linkNote) {
+		if n.Outside {
+			m.Cache("outside", []byte{})
+		}
+		if stored, _ := m.Get("urls"); len(n.Digests) > 0 {
+			m.Cache("urls", join(stored, n.Digests))
+		}
+	}}
 }
 
 // join returns the newest digests of both lists, each once.
@@ -99,7 +108,7 @@ func (s *Links) Read(ctx context.Context, id string) Reading {
 	if r.conversation = id; s.ledger == nil {
 		return r
 	}
-	if s.ledger.Stats().Err != nil || s.ledger.Shared().Of(s.agent).ReadMarks(ctx, linksIn(id), func(m ledger.Marks) {
+	if s.ledger.Stats().Err != nil || s.notes().Read(ctx, linksIn(id), func(m ledger.Marks) {
 		_, outside := m.Get("outside")
 		r.Outside = r.Outside || outside
 		r.digests, _ = m.Get("urls")

@@ -41,16 +41,18 @@ func (s *Actions) catchUp(ctx context.Context, id string) (lost bool, err error)
 
 // ledgerStore keeps the rules' state in a ledger's marks.
 type ledgerStore struct {
-	ledger.Shared
+	ledger.Notes[action.Change]
 	lose func(id string, cause error)
 }
 
+func applyChange(m ledger.Marks, c action.Change) { c.Apply(m) }
+
 func (l ledgerStore) Conversation(ctx context.Context, id string, fn func(action.Marks)) error {
-	return l.ReadMarks(ctx, readIn(id), func(m ledger.Marks) { fn(m) })
+	return l.Read(ctx, readIn(id), func(m ledger.Marks) { fn(m) })
 }
 
-func (l ledgerStore) Change(id string, size int, fn func(action.Marks)) {
-	l.QueueMarks(readIn(id), size, func(m ledger.Marks) { fn(m) }).OnLoss(func(cause error) { l.lose(id, cause) })
+func (l ledgerStore) Change(id string, size int, c action.Change) {
+	l.Queue(readIn(id), size, c).OnLoss(func(cause error) { l.lose(id, cause) })
 }
 
 func (l ledgerStore) Deeds(ctx context.Context, scopes []string, fn func([]action.Marks)) error {

@@ -32,6 +32,14 @@ type Form[S any] struct {
 	Encode func(S) (data []byte, read S, err error)
 	// Decode may restore what Encode left out from last, which this process wrote.
 	Decode func(data []byte, last S) (S, error)
+	// Note returns what may be stored of a change, and Replay applies the JSON of that.
+	Note   func(Change[S]) any
+	Replay func(s S, note []byte) (S, error)
+}
+
+// A Change is plain data, so that it can wait on disk for the ledger.
+type Change[S any] interface {
+	Apply(S) S
 }
 
 // Sessions keeps a session for each conversation. It is safe for concurrent use.
@@ -96,9 +104,9 @@ func (s *Sessions[S]) Known(id string) S {
 
 // Update applies a change and returns the result. With an error it returns a
 // stand-in, and the change may land later.
-func (s *Sessions[S]) Update(ctx context.Context, id string, change func(S) S) (S, error) {
+func (s *Sessions[S]) Update(ctx context.Context, id string, change Change[S]) (S, error) {
 	if s.stored == nil {
-		return s.memory.update(id, change), nil
+		return s.memory.update(id, change.Apply), nil
 	}
 	session, err := s.stored.update(ctx, id, change)
 	if err != nil {
@@ -108,9 +116,9 @@ func (s *Sessions[S]) Update(ctx context.Context, id string, change func(S) S) (
 }
 
 // Push is Update without a wait for the ledger. The next Load waits instead.
-func (s *Sessions[S]) Push(id string, change func(S) S) {
+func (s *Sessions[S]) Push(id string, change Change[S]) {
 	if s.stored == nil {
-		s.memory.update(id, change)
+		s.memory.update(id, change.Apply)
 	} else {
 		s.stored.push(id, change)
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -76,8 +77,19 @@ func (s *stored[S]) decode(id string, data []byte) (none S, _ error) {
 	if own, ok := s.written.Peek(id); ok && own.sum == sha256.Sum256(data) {
 		return s.form.Copy(own.session), nil
 	}
-	last, _ := s.last.load(id)
-	session, err := s.form.Decode(data, last)
+	// Changes that their process could not make follow the session, a line each.
+	data, late, _ := bytes.Cut(data, []byte("\n"))
+	var session S
+	var err error
+	if len(data) > 0 || len(late) == 0 {
+		last, _ := s.last.load(id)
+		session, err = s.form.Decode(data, last)
+	}
+	for note := range bytes.Lines(late) {
+		if err == nil {
+			session, err = s.form.Replay(session, note)
+		}
+	}
 	if errors.Is(err, ErrNewer) {
 		return none, err
 	} else if err != nil {
@@ -87,18 +99,18 @@ func (s *stored[S]) decode(id string, data []byte) (none S, _ error) {
 }
 
 // push queues a change without waiting.
-func (s *stored[S]) push(id string, apply func(S) S) *change[S] {
+func (s *stored[S]) push(id string, next Change[S]) *change[S] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id = strings.Clone(id)
-	c := &change[S]{view: apply(s.view(id))}
-	c.Pending = s.shared.QueueSession(id, func(data []byte) ([]byte, error) {
+	c := &change[S]{view: next.Apply(s.view(id))}
+	c.Pending = s.shared.QueueSession(id, s.form.Note(next), func(data []byte) ([]byte, error) {
 		session, unread := s.decode(id, data)
 		if unread != nil {
 			session, _ = s.last.load(id)
 			session = s.form.Wary(session)
 		}
-		c.result = s.last.update(id, func(S) S { return apply(session) })
+		c.result = s.last.update(id, func(S) S { return next.Apply(session) })
 		if errors.Is(unread, ErrNewer) {
 			return data, nil // A newer replica still needs it.
 		}
@@ -113,8 +125,8 @@ func (s *stored[S]) push(id string, apply func(S) S) *change[S] {
 }
 
 // update applies a change. If it returns an error, the change may land later.
-func (s *stored[S]) update(ctx context.Context, id string, apply func(S) S) (none S, _ error) {
-	c := s.push(id, apply)
+func (s *stored[S]) update(ctx context.Context, id string, next Change[S]) (none S, _ error) {
+	c := s.push(id, next)
 	if s.down() {
 		return none, ledger.ErrQueued
 	}

@@ -108,15 +108,14 @@ func readMarks(stored ledger.Marks, name string) (list []mark) {
 // recall brings what other processes know of some pieces into memory. A ledger
 // that cannot say knows nothing.
 func (c *Conversation) recall(ctx context.Context, s *state, slots []slot) {
-	l := c.fw.Ledger()
-	if l == nil || len(slots) == 0 {
+	if c.fw.Ledger() == nil || len(slots) == 0 {
 		return
 	}
 	names, lists := make([]string, len(slots)), map[string][]mark{}
 	for i, at := range slots {
 		names[i] = c.name(at)
 	}
-	err := l.Shared().Of(c.fw.Policy().Name).ReadMarks(ctx, c.scope(), func(stored ledger.Marks) {
+	err := c.notes().Read(ctx, c.scope(), func(stored ledger.Marks) {
 		for _, name := range names {
 			if _, read := lists[name]; !read {
 				lists[name] = readMarks(stored, name)
@@ -167,8 +166,7 @@ func (c *Conversation) remember(s *state, at slot, m mark) {
 	}
 	m.Tool = strings.Clone(m.Tool)
 	s.put(at.key, m)
-	l := c.fw.Ledger()
-	if l == nil {
+	if c.fw.Ledger() == nil {
 		return
 	}
 	// An explanation may be a judge's words about the text.
@@ -176,29 +174,42 @@ func (c *Conversation) remember(s *state, at slot, m mark) {
 		m.Notice = m.text
 	}
 	m.text, m.args = "", ""
-	name, shared := c.name(at), at.shape != ""
-	l.Shared().Of(c.fw.Policy().Name).QueueMarks(c.scope(), len(m.Notice), func(stored ledger.Marks) {
-		var list []mark
-		if shared {
-			// A long chat has many short texts of one length, and most marks are new.
-			data, _ := stored.Get(name)
-			if grown, ok := appendMark(data, m); ok {
-				stored.Cache(name, grown)
-				return
-			}
-			list = readMarks(stored, name)
+	c.notes().Queue(c.scope(), len(m.Notice), markNote{c.name(at), at.shape != "", m})
+}
+
+// A markNote is a mark on its way to the ledger.
+type markNote struct {
+	Name string `json:"name"`
+	// Shared says that other short texts have their marks under this name.
+	Shared bool `json:"shared,omitempty"`
+	Mark   mark `json:"mark"`
+}
+
+func (c *Conversation) notes() ledger.Notes[markNote] {
+	return ledger.Notes[markNote]{Shared: c.fw.Ledger().Shared().Of(c.fw.Policy().Name), Apply: storeMark}
+}
+
+func storeMark(stored ledger.Marks, n markNote) {
+	var list []mark
+	if n.Shared {
+		// A long chat has many short texts of one length, and most marks are new.
+		data, _ := stored.Get(n.Name)
+		if grown, ok := appendMark(data, n.Mark); ok {
+			stored.Cache(n.Name, grown)
+			return
 		}
-		if i := slices.IndexFunc(list, func(other mark) bool { return other.Serial == m.Serial }); i >= 0 {
-			list[i] = m
-		} else {
-			list = append(list, m)
-		}
-		data, _ := json.Marshal(list) // These fields always can be.
-		for ; len(data) > maxStoredList; data, _ = json.Marshal(list) {
-			list = list[len(list)/2+1:]
-		}
-		stored.Cache(name, data)
-	})
+		list = readMarks(stored, n.Name)
+	}
+	if i := slices.IndexFunc(list, func(other mark) bool { return other.Serial == n.Mark.Serial }); i >= 0 {
+		list[i] = n.Mark
+	} else {
+		list = append(list, n.Mark)
+	}
+	data, _ := json.Marshal(list) // These fields always can be.
+	for ; len(data) > maxStoredList; data, _ = json.Marshal(list) {
+		list = list[len(list)/2+1:]
+	}
+	stored.Cache(n.Name, data)
 }
 
 // appendMark adds a mark to a stored list without decoding that, if it is not in it and there is room.
