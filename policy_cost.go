@@ -51,8 +51,7 @@ type ModelPrice struct {
 	WebSearch *float64 `yaml:"web_search" json:"web_search,omitzero"`
 }
 
-// Capped reports whether any cap is set.
-func (b Budget) Capped() bool { return b.TaskUSD != nil || b.DayUSD != nil || len(b.Tags) > 0 }
+func (b Budget) capped() bool { return b.TaskUSD != nil || b.DayUSD != nil || len(b.Tags) > 0 }
 
 // within returns the budget that keeps to both b and other.
 func (b Budget) within(other Budget) Budget {
@@ -72,7 +71,7 @@ func (b Budget) within(other Budget) Budget {
 	}
 	return Budget{
 		TaskUSD: lower(b.TaskUSD, other.TaskUSD), DayUSD: lower(b.DayUSD, other.DayUSD), Tags: tags,
-		AllowUnpriced: (b.AllowUnpriced || !b.Capped()) && (other.AllowUnpriced || !other.Capped()),
+		AllowUnpriced: (b.AllowUnpriced || !b.capped()) && (other.AllowUnpriced || !other.capped()),
 	}
 }
 

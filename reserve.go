@@ -54,7 +54,7 @@ func (f *Firewall) reserve(ctx context.Context, e Estimate) (Grant, error) {
 	}
 	h := f.hostOrSelf()
 	budget, l := f.policy.Budget.within(h.policy.Budget), h.opts.Ledger
-	if !budget.Capped() && e.CostUSD == nil {
+	if !budget.capped() && e.CostUSD == nil {
 		return Grant{Granted: true}, nil
 	}
 	bill := price.Bill{Parts: []price.Part{{Usage: price.Usage{price.Input: max(e.InputTokens, 1), price.Output: e.OutputTokens}}}}
@@ -63,7 +63,7 @@ func (f *Firewall) reserve(ctx context.Context, e Estimate) (Grant, error) {
 		bill.Tier = e.ServiceTier
 	}
 	nano, _, err := f.cost(e.CostUSD, e.Provider, e.Model, f.now(), bill)
-	if err != nil || !budget.Capped() {
+	if err != nil || !budget.capped() {
 		return Grant{Granted: err == nil}, err
 	}
 	if l == nil {

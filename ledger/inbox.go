@@ -249,17 +249,13 @@ func (l *Ledger) keepErasing(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			_ = l.Inbox().Erase(ctx) // The next round tries again, and no read returns the text meanwhile.
+			// If this fails the next round tries again, and no read returns the text meanwhile.
+			_ = l.db.Do(ctx, ledgerdb.Plan{Mode: ledgerdb.Write, Locks: []string{taskLock}, Limit: eraseInterval / 2}, func(tx *ledgerdb.Tx) error {
+				erase(tx)
+				return nil
+			})
 		}
 	}
-}
-
-// Erase removes the held text whose time is up. An open ledger does so each minute by itself.
-func (in Inbox) Erase(ctx context.Context) error {
-	return in.l.db.Do(ctx, ledgerdb.Plan{Mode: ledgerdb.Write, Locks: []string{taskLock}, Limit: eraseInterval / 2}, func(tx *ledgerdb.Tx) error {
-		erase(tx)
-		return nil
-	})
 }
 
 // Closed is closed when the ledger is.
