@@ -122,7 +122,11 @@ func (a *app) attach(cmd *cobra.Command, t attachment) error {
 		todo = append([]string{"Take " + edit.Off + " out of that file: it switches all hooks off."}, todo...)
 	}
 	if t.project {
-		todo = append(todo, "Trust this folder when the agent asks. Whoever shares these settings needs "+t.command.Program+", or their calls are denied.")
+		needs := t.command.Program
+		if path, err := filepath.Abs(a.policy); a.policy != "" && err == nil {
+			needs += " and the policy at " + path
+		}
+		todo = append(todo, "Trust this folder when the agent asks. Whoever shares these settings needs "+needs+", or their calls are denied.")
 	}
 	if a.json {
 		return writeJSON(a.stdout, map[string]any{"agent": t.agent.Name, "file": t.file, "changed": edit.Changed, "to_do": todo, "not_covered": t.agent.Gaps})
