@@ -1,8 +1,10 @@
 """Action rules for an agent loop that has no adapter."""
 
 import asyncio
+import subprocess
 import uuid
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from test_engine import kill_engine, run
@@ -36,6 +38,29 @@ def test_only_what_the_user_typed_is_trusted():
         "pass",
         "ask",
     ]
+
+
+def test_a_relative_path_starts_where_the_tool_will_run(tmp_path, monkeypatch):
+    (data := tmp_path / "data").mkdir()
+    actions = {"save": {"args": {"path": {"under": [str(data)]}}}}
+    firewall = Firewall(AgentConfig(extra=CONFIG.extra | {"actions": actions}))
+
+    def save(**options):
+        return firewall.authorize("save", {"path": "a.txt"}, conversation_id="c", **options).action
+
+    monkeypatch.chdir(data)
+    assert (save(), save(dir="..")) == ("pass", "deny")
+    monkeypatch.chdir(tmp_path)
+    assert (save(), save(dir=data)) == ("deny", "pass")
+
+
+def test_a_call_can_wait_for_its_reviewer(tmp_path, binary):
+    review = {"review": {"keep": "1d", "approvals": "inbox"}}
+    firewall = Firewall(AgentConfig(extra=CONFIG.extra | review), ledger=tmp_path / "t.db")
+    mail = partial(firewall.authorize, "mail", {"to": "eve@example.com"}, conversation_id="c")
+    approve = [binary, "review", "approve", mail().review, "--db", tmp_path / "t.db"]
+    with subprocess.Popen(approve, stdout=subprocess.DEVNULL):
+        assert mail(wait=300).action == "pass"
 
 
 def test_a_deed_is_done_once_in_its_task_and_is_on_the_journey(tmp_path):

@@ -151,6 +151,8 @@ class Core:
         unattended: bool = False,
         rejected: bool = False,
         approver: str = "",
+        dir: str | os.PathLike[str] | None = None,
+        wait: float = 0,
     ) -> Decision:
         """Hold a call to the action rules, given what `inspect` saw in its conversation.
 
@@ -164,7 +166,9 @@ class Core:
         # The id lets a request that the engine died under be sent again.
         request = spell(request_id) or uuid.uuid4().hex
         fields = {"request_id": request, "approval": approval, "unattended": unattended}
-        fields |= {"rejected": rejected, "approver": approver}
+        fields |= {"rejected": rejected, "approver": approver, "wait": wait}
+        if dir is not None:
+            fields["dir"] = os.path.abspath(dir)
         rules = self._rules(self._screener, conversation)
         return rules.authorize(tool, args, spell(tool_call_id) or "", visit, **fields)
 

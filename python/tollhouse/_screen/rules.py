@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -27,6 +28,13 @@ _LONGEST_REVIEW = 3600
 
 def _scalar(value: object) -> object:
     return value if isinstance(value, int) else spell(value)
+
+
+def _working_folder() -> str:
+    """Where a tool's relative paths start from. The engine's own may be another."""
+    with contextlib.suppress(OSError):  # it may have been removed
+        return os.getcwd()
+    return ""
 
 
 def _fits(pattern: str, tool: str) -> bool:
@@ -100,6 +108,7 @@ class Rules:
                 "conversation_id": self._conversation_id,
                 "tool": tool,
                 "args": self._exact(args),
+                "dir": _working_folder(),
                 "thread_id": visit.thread_id,
                 "key": visit.key,
                 "tool_call_id": call_id,
