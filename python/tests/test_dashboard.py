@@ -56,7 +56,9 @@ def test_the_pages_show_what_the_adapters_recorded(serve, postgres, page, tmp_pa
 
     monkeypatch.setenv("TOLLHOUSE_AGENT", "Desk")
     desk = LangChain(Firewall(), script, TOOLS)
-    builder = StateGraph(dict).add_sequence([("research", lambda _: desk.say("go") and {}), publish])
+    builder = StateGraph(dict).add_sequence(
+        [("research", lambda _: desk.say("go") and {}), publish]
+    )
     graph = builder.set_entry_point("research").compile(checkpointer=InMemorySaver())
     with TransitionRecorder() as recorder, pytest.raises(LookupError):
         recorder.instrument(graph).invoke({}, thread("c"))
