@@ -59,6 +59,8 @@ func sayOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "o
 func TestUnknownRoutesAnswerInJSON(t *testing.T) {
 	h := New(Config{Mounts: []Mount{route("GET /{$}", sayOK)}})
 	wantError(t, call(h, "GET", "/v1/nope", ""), 404, "not_found", "/v1/nope")
+	wantError(t, call(h, "POST", "/v1/chat/completions", "{}"), 404, "not_found", "base URL with /openai/v1")
+	wantError(t, call(h, "POST", "/v1/messages", "{}"), 404, "not_found", "add /anthropic")
 	w := call(h, "GET", "/v1/inspect", "")
 	wantError(t, w, 405, "method_not_allowed", "use POST")
 	if got := w.Header().Get("Allow"); got != "POST" {

@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 // WriteError answers with {"error": {"code", "message"}}. The message should
@@ -54,8 +55,14 @@ func noRoute(w http.ResponseWriter, r *http.Request, fallback http.Handler) {
 			fmt.Sprintf("this route does not take %.20s: use %s", r.Method, allow))
 		return
 	}
-	WriteError(w, http.StatusNotFound, "not_found",
-		fmt.Sprintf("there is no route %.100q: check the path, and percent-encode any id in it", r.URL.EscapedPath()))
+	fix := "check the path, and percent-encode any id in it"
+	switch strings.TrimPrefix(r.URL.Path, "/v1") {
+	case "/chat/completions", "/responses":
+		fix = "for the gateway, end the client's base URL with /openai/v1"
+	case "/messages":
+		fix = "the gateway has it at /anthropic/v1/messages, so add /anthropic to the client's base URL"
+	}
+	WriteError(w, http.StatusNotFound, "not_found", fmt.Sprintf("there is no route %.100q: %s", r.URL.EscapedPath(), fix))
 }
 
 // A headerProbe keeps a response's header and drops the rest.
