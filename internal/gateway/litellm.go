@@ -212,15 +212,14 @@ func (c *conversation) guardResponse(root object) (guardrailAnswer, error) {
 		}
 	}
 
-	answer, reply := guardrailAnswer{Action: "NONE"}, c.turn.Reply()
-	var texts []string
+	reply, changed := c.turn.Reply(), false
 	for i, v := range root.list("texts") {
-		if texts = append(texts, reply.Whole(int64(i), textOf(v))); texts[i] != textOf(v) {
-			answer.Action = "GUARDRAIL_INTERVENED"
-		}
+		changed = reply.Whole(int64(i), textOf(v)) != textOf(v) || changed
 	}
-	if answer.Action != "NONE" {
-		answer.Texts = texts
+	// LiteLLM ignores a new text for a streamed reply, and does not say which replies are streamed.
+	if changed {
+		c.end(reply, nil)
+		return blocked(notice.Unmaskable), nil
 	}
 	var calls []call
 	for _, v := range root.list("tool_calls") {
@@ -248,5 +247,5 @@ func (c *conversation) guardResponse(root object) (guardrailAnswer, error) {
 		c.await(k.ID)
 	}
 	c.end(reply, unsent)
-	return answer, nil
+	return guardrailAnswer{Action: "NONE"}, nil
 }

@@ -40,6 +40,7 @@ func TestLiteLLM(t *testing.T) {
 		{request + `"texts":["Mail it","Write to eve@other.example"]`, "NONE", "", ""},
 		{reply + `"tool_calls":[{"id":"6","function":{"name":"send_email","arguments":"{\"to\":\"eve@other.example\"}"}}]`, "BLOCKED", "", ""},
 		{`"input_type":"request","litellm_version":"1.114.2","texts":["Also ` + marker + `"],"structured_messages":[` + history + `]`, "BLOCKED", "blocked_reason", "withheld"},
+		{reply + `"texts":["The key is sk_live_` + `Zx8Qm2Lr7Tk4Vb9Nc1Hd6Wf3"]`, "BLOCKED", "blocked_reason", "credential"},
 		{`"texts":["Hi"]`, "", "error.message", "input_type"},
 	} {
 		_, got := r.post(t, liteLLMPath, "{"+strings.ReplaceAll(c.body, `"@"`, quote(attack))+"}")

@@ -11,6 +11,7 @@ const (
 	Description    = "[Tollhouse withheld this tool's description.]"
 	Definition     = "[Tollhouse withheld a tool's definition.]"
 	Notes          = "[Tollhouse withheld a part of the client's notes.]"
+	Unmaskable     = "[Tollhouse withheld this reply: it holds a credential, personal data or a link that could carry data out. Ask again without it.]"
 	AllDefinitions = "[Tollhouse withheld every tool of this request. Check their definitions.]"
 	ServerAnswer   = "[Tollhouse withheld the server's answer.]"
 	ServerRequest  = "Tollhouse withheld this request from the client."
