@@ -33,9 +33,6 @@ func (x *exchange) runBilled(r *http.Request, body []byte) error {
 	if _, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); params["boundary"] != "" {
 		x.request.model, x.size = formValue(body, params["boundary"], "model"), turn.Size{Files: 1}
 	}
-	if strings.HasSuffix(x.path, "/embeddings") {
-		x.request.maxOutput = 1
-	}
 	if err := x.identify(x.request); err != nil {
 		return err
 	}

@@ -20,6 +20,11 @@ func TestRoutesWithNoTextForTheModelPassAndAreCharged(t *testing.T) {
 		nanoUSD     int64
 		call        func(openai.Client) error
 	}{
+		"an embedding": {"application/json", `{"data":[],"usage":{"prompt_tokens":1000,"total_tokens":1000}}`, 20_000, func(c openai.Client) error {
+			input := openai.EmbeddingNewParamsInputUnion{OfString: openai.String(attack)}
+			_, err := c.Embeddings.New(ctx, openai.EmbeddingNewParams{Model: "text-embedding-3-small", Input: input})
+			return err
+		}},
 		"an image": {"application/json", `{"data":[],` + drawn + `}`, 85_500_000, func(c openai.Client) error {
 			_, err := c.Images.Generate(ctx, openai.ImageGenerateParams{Model: "gpt-image-1", Prompt: attack})
 			return err

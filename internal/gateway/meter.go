@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -46,7 +47,10 @@ func (x *exchange) enter() {
 // reserve holds the most that the round may cost, and opens its charge.
 func (x *exchange) reserve() error {
 	r := x.request
-	grant, err := x.turn.Reserve(x.ctx, turn.Estimate{Provider: x.provider.name, Model: r.model, ServiceTier: r.tier, MaxOutput: r.maxOutput, Tags: x.tags()}, x.size)
+	grant, err := x.turn.Reserve(x.ctx, turn.Estimate{
+		Provider: x.provider.name, Model: r.model, ServiceTier: r.tier, Tags: x.tags(),
+		MaxOutput: r.maxOutput, Silent: strings.HasSuffix(x.path, "/embeddings"),
+	}, x.size)
 	switch {
 	case err != nil:
 		return err

@@ -40,16 +40,22 @@ type Estimate struct {
 	Model       string `json:"model"`
 	ServiceTier string `json:"service_tier"`
 	// MaxOutput is zero if the call sets no limit.
-	MaxOutput int64       `json:"max_output_tokens"`
-	Tags      ledger.Tags `json:"-"`
+	MaxOutput int64 `json:"max_output_tokens"`
+	// Silent says that the model writes no tokens, and so may have no price for them.
+	Silent bool        `json:"-"`
+	Tags   ledger.Tags `json:"-"`
 }
 
 // Reserve holds the most that a call may cost against the budget.
 func (c *Conversation) Reserve(ctx context.Context, e Estimate, size Size) (tollhouse.Grant, error) {
+	output := min(cmp.Or(max(e.MaxOutput, 0), DefaultOutput), price.MaxCount)
+	if e.Silent {
+		output = 0
+	}
 	return c.fw.Reserve(ctx, tollhouse.Estimate{
 		Thread: c.thread(ctx), Provider: e.Provider, Model: e.Model, ServiceTier: e.ServiceTier, Tags: e.Tags,
 		InputTokens:  int64(max(size.Bytes, 0)/BytesPerToken + max(size.Files, 0)*tokensPerFile + 1),
-		OutputTokens: min(cmp.Or(max(e.MaxOutput, 0), DefaultOutput), price.MaxCount),
+		OutputTokens: output,
 	})
 }
 
