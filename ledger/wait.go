@@ -12,11 +12,12 @@ import (
 // linger is how long the writer may sleep on an event that nobody waits for.
 const linger = time.Millisecond
 
-// lingers reports whether nobody waits for an event, and more are likely to
-// follow at once and share its commit. None follows the end of a visit.
+// lingers reports whether nobody waits for an event yet, so that those which
+// follow at once may share its commit. Whoever comes to wait wakes the writer.
 func (e *event) lingers() bool {
 	c := e.change
-	return c != nil && (c.Entry != nil && c.Entry.Async || c.Charge != nil && c.Charge.Async || c.Decision != nil && c.Decision.Async)
+	return c == nil || c.Entry != nil && c.Entry.Async || c.Charge != nil && c.Charge.Async ||
+		c.Decision != nil && c.Decision.Async || c.Exit != nil && c.Exit.Async || c.End != nil && c.End.Async
 }
 
 // enqueue hands an event to the writer, and reports whether it is worth waiting

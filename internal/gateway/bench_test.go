@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,9 +31,11 @@ func BenchmarkFirstByte(b *testing.B) {
 		for _, how := range []struct{ stream, fresh bool }{{true, false}, {false, false}, {true, true}, {false, true}} {
 			stream := how.stream
 			b.Run(fmt.Sprintf("%s/stream=%v/new=%v", api.name, stream, how.fresh), func(b *testing.B) {
-				whole, frames := said{text: "It costs $24."}.wire(api.path, 1, true)
+				var replies atomic.Int64
 				provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 					_, _ = io.Copy(io.Discard, r.Body)
+					// Each reply is new, so that the gateway must note it for other replicas.
+					whole, frames := said{text: fmt.Sprint("It costs $24, says catalogue number ", replies.Add(1))}.wire(api.path, 1, true)
 					if time.Sleep(5 * time.Millisecond); stream {
 						flush(w, frames...)
 					} else {
