@@ -131,7 +131,7 @@ func (q TaskQuery) terms(state State) (terms []term) {
 			terms = append(terms, fieldTerm(state, field, value))
 		}
 	}
-	if q.Agent != "" && state == StateRunning { // The others have an index.
+	if q.Agent != "" && (state == StateRunning || q.Sort == "started" || q.Sort == "cost") { // The rest have an index.
 		terms = append(terms, fieldTerm(state, fieldAgent, cleanName(q.Agent)))
 	}
 	search := fold(cleanText(q.Search, maxID))

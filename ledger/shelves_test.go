@@ -55,6 +55,7 @@ func TestShelvedTasksAreFoundAsBefore(t *testing.T) {
 		}
 		check(ledger.TaskQuery{Phase: "rare"})
 		check(ledger.TaskQuery{Agent: "a20"}, ids[41], ids[40])
+		check(ledger.TaskQuery{Agent: "a20", Sort: "started"}, ids[41], ids[40])
 		check(ledger.TaskQuery{Agent: "a21"}, ids[43], ids[42])
 		check(ledger.TaskQuery{Search: "münchen", Status: "running"})
 		for range 40 {

@@ -202,7 +202,8 @@ func (q TaskQuery) filter(contains func([]string) (string, string)) (f filter, w
 	f.add(q.ownStatus() != "", `lower(status) = lower(?)`, q.ownStatus())
 	operator, pattern := contains(letterCases(cleanText(q.Search, maxID)))
 	f.add(q.Search != "", `thread_id `+operator+` ?`, pattern)
-	f.add(q.Visited != "", `EXISTS (SELECT 1 FROM task_transitions v WHERE v.thread_id = tollhouse_tasks.thread_id AND v.to_phase = ?)`, cleanName(q.Visited))
+	// For EXISTS, PostgreSQL would read every visit in search of a rare phase.
+	f.add(q.Visited != "", `(SELECT 1 FROM task_transitions v WHERE v.thread_id = tollhouse_tasks.thread_id AND v.to_phase = ? LIMIT 1) IS NOT NULL`, cleanName(q.Visited))
 	f.add(q.Phase != "", `phase = ?`, cleanName(q.Phase))
 	f.add(q.Agent != "", `agent = ?`, cleanName(q.Agent))
 	f.add(q.Blocked, `blocks > 0`)
