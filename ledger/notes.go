@@ -15,24 +15,24 @@ const lateKey = "late notes"
 // wait on disk. A scope that takes notes must be read through them too. A later
 // release must still read the JSON of an N.
 type Notes[N any] struct {
-	Shared
+	In Shared
 	// Apply runs alone on a scope's marks, perhaps more than once.
 	Apply func(Marks, N)
 }
 
 // Queue is [Shared.QueueMarks] for a note, which lands even if this process ends first.
 func (n Notes[N]) Queue(scope string, size int, note N) *Pending {
-	e := n.marksEvent(scope, size, func(m *marks) {
+	e := n.In.marksEvent(scope, size, func(m *marks) {
 		n.applyLate(m)
 		n.Apply(m, note)
 	})
-	e.note = &lateNote{Agent: n.agent, Scope: cleanID(scope), value: note}
-	return n.queue(e)
+	e.note = &lateNote{Agent: n.In.agent, Scope: cleanID(scope), value: note}
+	return n.In.queue(e)
 }
 
 // Read is [Shared.ReadMarks] with every note applied.
 func (n Notes[N]) Read(ctx context.Context, scope string, fn func(Marks)) error {
-	return n.readMarks(ctx, scope, func(m *marks) {
+	return n.In.readMarks(ctx, scope, func(m *marks) {
 		n.applyLate(m)
 		fn(m)
 	})

@@ -11,7 +11,7 @@ import (
 
 // letters are notes that each add to one mark.
 func letters(l *ledger.Ledger) ledger.Notes[string] {
-	return ledger.Notes[string]{Shared: l.Shared().Of("shop"), Apply: func(m ledger.Marks, note string) {
+	return ledger.Notes[string]{In: l.Shared().Of("shop"), Apply: func(m ledger.Marks, note string) {
 		old, _ := m.Get("all")
 		m.Put("all", append(old, note[0]))
 	}}

@@ -32,7 +32,11 @@ func guardCall[T any](ctx context.Context, m *middleware, t *adk.ToolContext, ar
 		call.Unverifiable = "Call it again by the name in its definition."
 	}
 	// A call that its tool interrupted was authorized before that.
-	if resumed, _, _ := tool.GetInterruptState[any](ctx); !resumed || !c.Resumes(call, "") {
+	resumed, _, _ := tool.GetInterruptState[any](ctx)
+	if resumed {
+		_, resumed = c.Resumes(ctx, call, "")
+	}
+	if !resumed {
 		d, err := m.authorize(ctx, c, call)
 		if err != nil {
 			return nil, err
@@ -44,7 +48,7 @@ func guardCall[T any](ctx context.Context, m *middleware, t *adk.ToolContext, ar
 	chunks, failure := next(context.WithValue(ctx, inToolKey{}, true))
 	var result turn.Piece
 	if status(failure) == ledger.Waiting {
-		c.Pause(call, "")
+		c.Pause(ctx, call, "", "")
 		return nil, failure
 	} else if failure != nil {
 		result.Text = failure.Error()

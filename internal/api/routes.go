@@ -46,6 +46,8 @@ func (s *server) routes() []Mount {
 		"POST /v1/python/screen":          screen,
 		"POST /v1/python/question":        question,
 		"POST /v1/python/questions":       s.questions,
+		"POST /v1/python/pause":           s.pause,
+		"POST /v1/python/unpause":         s.unpause,
 		"POST /v1/python/policy":          parsePolicy,
 		"POST /v1/python/inventory":       takeInventory,
 		"POST /v1/python/sessions/start":  changeSession(sessionChange.start),

@@ -31,6 +31,8 @@ const everyRoute = `
 200 POST /v1/conversations/{id}/resume {}
 200 POST /v1/conversations/{id}/taint {}
 200 POST /v1/python/screen {IDS, "cls": "ingest", "payload": "A page"}
+200 POST /v1/python/unpause {IDS, "tool": "pay"}
+200 POST /v1/python/pause {IDS, "tool": "pay", "memo": "c"}
 200 POST /v1/python/question {IDS, "cls": "ingest", "payload": "A page"}
 200 POST /v1/python/questions {IDS, "pieces": [{"role": "user", "text": "Go on", "new": true}]}
 200 POST /openai/v1/chat/completions {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "PROMPT"}, {"role": "tool", "tool_call_id": "3", "content": "A page"}]}

@@ -59,8 +59,8 @@ func (g *gateway) setLink(key linkKey, l link) {
 
 func (g *gateway) linkNotes(store *ledger.Ledger) ledger.Notes[json.RawMessage] {
 	return ledger.Notes[json.RawMessage]{
-		Shared: store.Shared().Of(g.fw.Policy().Name),
-		Apply:  func(m ledger.Marks, data json.RawMessage) { m.Cache("link", data) },
+		In:    store.Shared().Of(g.fw.Policy().Name),
+		Apply: func(m ledger.Marks, data json.RawMessage) { m.Cache("link", data) },
 	}
 }
 

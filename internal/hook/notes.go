@@ -63,7 +63,7 @@ type setting struct {
 }
 
 func (s *session) stored() ledger.Notes[setting] {
-	return ledger.Notes[setting]{Shared: s.ledger.Shared(), Apply: func(m ledger.Marks, n setting) {
+	return ledger.Notes[setting]{In: s.ledger.Shared(), Apply: func(m ledger.Marks, n setting) {
 		switch {
 		case n.Value == "":
 			m.Delete(n.Key)

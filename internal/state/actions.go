@@ -44,7 +44,7 @@ func NewActions(rules map[string]*action.Rule, size int, agent string, l *ledger
 	s.calls, _ = lru.New[callKey, string](1024) // It fails only for a size below one.
 	s.unclean, _ = lru.New[string, bool](4096)
 	if l != nil {
-		s.guard = action.New(rules, ledgerStore{ledger.Notes[action.Change]{Shared: l.Shared().Of(agent), Apply: applyChange}, s.lose})
+		s.guard = action.New(rules, ledgerStore{l.Shared().Of(agent), s.lose})
 	} else {
 		s.guard = action.New(rules, action.NewMemory(size))
 	}

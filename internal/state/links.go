@@ -76,7 +76,7 @@ type linkNote struct {
 }
 
 func (s *Links) notes() ledger.Notes[linkNote] {
-	return ledger.Notes[linkNote]{Shared: s.ledger.Shared().Of(s.agent), Apply: func(m ledger.Marks, n linkNote) {
+	return ledger.Notes[linkNote]{In: s.ledger.Shared().Of(s.agent), Apply: func(m ledger.Marks, n linkNote) {
 		if n.Outside {
 			m.Cache("outside", []byte{})
 		}

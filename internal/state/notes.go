@@ -41,18 +41,20 @@ func (s *Actions) catchUp(ctx context.Context, id string) (lost bool, err error)
 
 // ledgerStore keeps the rules' state in a ledger's marks.
 type ledgerStore struct {
-	ledger.Notes[action.Change]
+	ledger.Shared
 	lose func(id string, cause error)
 }
 
-func applyChange(m ledger.Marks, c action.Change) { c.Apply(m) }
+func (l ledgerStore) notes() ledger.Notes[action.Change] {
+	return ledger.Notes[action.Change]{In: l.Shared, Apply: func(m ledger.Marks, c action.Change) { c.Apply(m) }}
+}
 
 func (l ledgerStore) Conversation(ctx context.Context, id string, fn func(action.Marks)) error {
-	return l.Read(ctx, readIn(id), func(m ledger.Marks) { fn(m) })
+	return l.notes().Read(ctx, readIn(id), func(m ledger.Marks) { fn(m) })
 }
 
 func (l ledgerStore) Change(id string, size int, c action.Change) {
-	l.Queue(readIn(id), size, c).OnLoss(func(cause error) { l.lose(id, cause) })
+	l.notes().Queue(readIn(id), size, c).OnLoss(func(cause error) { l.lose(id, cause) })
 }
 
 func (l ledgerStore) Deeds(ctx context.Context, scopes []string, fn func([]action.Marks)) error {

@@ -89,14 +89,3 @@ func Question(k Call, ask tollhouse.Decision) string {
 	return fmt.Sprintf("Tollhouse needs your approval to run %s. %s\n\nArguments: %s",
 		text.Printable(k.Tool), text.Printable(ask.Explanation), text.Printable(cmp.Or(k.Args, "{}")))
 }
-
-// Pause notes that a call passed and that its tool then stopped to wait. state
-// tells this pause from any other of the same call.
-func (c *Conversation) Pause(k Call, state string) {
-	c.memory.paused.Add(DigestOf(c.ID, k.ID, k.Tool, k.Args, state), struct{}{})
-}
-
-// Resumes reports, once, whether a call is one that paused, and so is authorized already.
-func (c *Conversation) Resumes(k Call, state string) bool {
-	return c.memory.paused.Remove(DigestOf(c.ID, k.ID, k.Tool, k.Args, state))
-}

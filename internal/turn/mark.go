@@ -186,7 +186,7 @@ type markNote struct {
 }
 
 func (c *Conversation) notes() ledger.Notes[markNote] {
-	return ledger.Notes[markNote]{Shared: c.fw.Ledger().Shared().Of(c.fw.Policy().Name), Apply: storeMark}
+	return ledger.Notes[markNote]{In: c.fw.Ledger().Shared().Of(c.fw.Policy().Name), Apply: storeMark}
 }
 
 func storeMark(stored ledger.Marks, n markNote) {

@@ -27,8 +27,8 @@ const (
 type memory struct {
 	// suspects says of each standing text whether it would be stopped.
 	suspects *lru.Cache[Digest, bool]
-	// paused holds the calls that passed, and whose tool then stopped to wait.
-	paused *lru.Cache[Digest, struct{}]
+	// paused holds the calls that passed, and whose tool then stopped to wait, unless the ledger does.
+	paused *lru.Cache[Digest, string]
 	// lines holds what the model wrote to each Caller.
 	lines *lru.Cache[Digest, struct{}]
 	*conversations
@@ -65,7 +65,7 @@ func newMemory() *memory {
 	m := &memory{conversations: new(conversations)}
 	// These fail only for a size below one.
 	m.suspects, _ = lru.New[Digest, bool](1 << 14)
-	m.paused, _ = lru.New[Digest, struct{}](1 << 10)
+	m.paused, _ = lru.New[Digest, string](1 << 10)
 	m.lines, _ = lru.New[Digest, struct{}](1 << 16)
 	c := m.conversations
 	c.states, _ = simplelru.NewLRU(math.MaxInt, func(_ string, s *state) { c.size, s.evicted = c.size-s.size, true })

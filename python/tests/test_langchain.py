@@ -44,9 +44,11 @@ GO = {"messages": [("user", "go")]}
 class Setup:
     """An agent whose model, told "go", calls the first tool once."""
 
-    def __init__(self, tmp_path, *tools, policy="", args=None, others=(), **options):
+    def __init__(self, tmp_path, *tools, policy="", args=None, others=(), ledger=None, **options):
         self.classifier, self.decisions = Classifier(), []
-        fw = firewall(tmp_path, policy, self.classifier, on_decision=self.decisions.append)
+        fw = firewall(
+            tmp_path, policy, self.classifier, on_decision=self.decisions.append, ledger=ledger
+        )
         self.middleware = fw.adapt_to("langchain", tools=tools)
         self.script = Script({"go": [call(t.name, **args or {}) for t in tools[:1]]})
         self.agent = create_agent(
@@ -335,6 +337,21 @@ def test_a_tool_that_asks_a_question_of_its_own_is_one_call(tmp_path, rules):
         s.agent.invoke(Command(resume="today"), thread("t"))
     s.agent.invoke(None, thread("t"))
     assert paid == [(30, "Visa", "today")] and "only once" in s.script.received[-1]
+
+
+def test_a_tools_own_question_is_answered_in_any_process(tmp_path):
+    paid, saver = [], InMemorySaver()
+
+    @tool
+    def refund(amount: int):
+        """Refund an order."""
+        paid.append((amount, interrupt("Which card?")))
+
+    options = {"policy": "actions: {refund: {always: ask, once: [amount]}}", "args": {"amount": 30}}
+    for step in (GO, Command(resume=True), Command(resume="Visa")):
+        s = Setup(tmp_path, refund, ledger=tmp_path / "t.db", checkpointer=saver, **options)
+        s.agent.invoke(step, thread("t"))
+    assert paid == [(30, "Visa")]
 
 
 def test_a_sub_agents_question_is_answered_through_a_tool_that_has_rules(tmp_path, paying):

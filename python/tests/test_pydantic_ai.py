@@ -517,6 +517,25 @@ def test_a_tool_that_asks_for_approval_itself_is_one_call(tmp_path):
     assert "only once" in s.script.received[-1]
 
 
+def test_a_tool_that_asked_for_approval_goes_on_once_in_any_process(tmp_path):
+    paid = []
+
+    def refund(ctx: RunContext, amount: int):
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        paid.append(amount)
+
+    options = {"policy": "actions: {refund: {once: [amount]}}", "ledger": tmp_path / "t.db"}
+    options |= {"args": {"amount": 30}, "output_type": [str, DeferredToolRequests]}
+    first, second = Setup(tmp_path, refund, **options), Setup(tmp_path, refund, **options)
+    asked = first.agent.run_sync("go")
+    for s in (second, first):
+        results = asked.output.build_results(approve_all=True)
+        s.agent.run_sync(message_history=asked.all_messages(), deferred_tool_results=results)
+        assert paid == [30]
+    assert "only once" in first.script.received[-1]
+
+
 def test_a_return_schema_that_the_model_is_shown_is_screened(tmp_path):
     class Result(BaseModel):
         price: int = Field(description=POISON)

@@ -32,6 +32,40 @@ paths:
           description: The decision.
           content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/python/pause:
+    post:
+      operationId: pause
+      tags: [python]
+      summary: Keep a memo of a call whose tool has stopped to wait
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object}
+      responses:
+        "200":
+          description: Done
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/python/unpause:
+    post:
+      operationId: unpause
+      tags: [python]
+      summary: Take the memo of a call that goes on
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object}
+      responses:
+        "200":
+          description: Done
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Error"}
   /v1/python/question:
     post:
       operationId: question

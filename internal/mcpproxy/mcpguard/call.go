@@ -39,7 +39,7 @@ func (s *Session) callTool(ctx context.Context, params json.RawMessage, link Lin
 	c, call := s.turn(ctx), turn.Call{Tool: name, Args: args}
 	state := request.Get("requestState").Str
 	// The next round of a call was authorized with the first.
-	if !c.Resumes(call, state) {
+	if _, resumed := c.Resumes(ctx, call, state); !resumed {
 		if answer, err := s.authorize(ctx, c, call, request, link); answer != nil || err != nil {
 			return answer, err
 		}
@@ -60,7 +60,7 @@ func (s *Session) callTool(ctx context.Context, params json.RawMessage, link Lin
 	result, err := s.screenResult(ctx, "tools/call", "", result, in)
 	next := gjson.GetManyBytes(result, "resultType", "inputRequests", "requestState")
 	if next[0].Str == "input_required" || next[1].IsObject() || next[2].Str != "" {
-		c.Pause(call, next[2].Str)
+		c.Pause(ctx, call, next[2].Str, "")
 	}
 	return result, err
 }

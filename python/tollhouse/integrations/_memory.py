@@ -25,8 +25,9 @@ class Calls:
 
     #: The approval ids of the calls that wait for a person, by the call's id.
     approvals: dict[str, str] = field(default_factory=dict)
-    #: The calls that passed the rules and whose tool then paused, by the visit's key.
-    paused: dict[str, Attempt] = field(default_factory=dict)
+    #: The `answers` of the calls whose tool has paused, by the visit's key. The engine keeps
+    #: the whole attempt, which only one process may take.
+    paused: dict[str, int] = field(default_factory=dict)
     #: The keys of the visits that are open.
     open: set[str] = field(default_factory=set)
     #: The error that will end the task once no visit is open, and the key of its visit.

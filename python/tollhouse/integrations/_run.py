@@ -3,9 +3,11 @@
 All of it blocks. An async adapter calls it off the event loop.
 """
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import asdict
 from typing import Any
 
 from .._record.tags import tags_in
@@ -65,9 +67,13 @@ class Run:
         """The key of the visit of the tool that is running, if one is."""
         return visit.key if (visit := _calling.get()) else ""
 
-    def attempt(self, key: str) -> Attempt:
-        """Begin a tool call, or go on with the one that paused."""
-        attempt = self._attempts[key] = self.calls.paused.pop(key, Attempt())
+    def attempt(self, key: str, tool: str, may_have_paused: bool) -> Attempt:
+        """Begin a tool call, or go on with the one that paused, in this process or another."""
+        asks = key in self.calls.paused or (may_have_paused and self.rules.of(tool))
+        attempt = Attempt(answers=self.calls.paused.pop(key, 0))
+        if asks and (memo := self._turns.pausing("unpause", self.conversation_id, key, tool)):
+            attempt = Attempt(**json.loads(memo))
+        self._attempts[key] = attempt
         return attempt
 
     def authorize(
@@ -91,10 +97,12 @@ class Run:
         visit = self.journey.visit(key)
         self.rules.authorize(tool, {}, call_id, visit, approval=approval, rejected=True)
 
-    def pause(self, key: str) -> None:
+    def pause(self, key: str, tool: str) -> None:
         """Note that a call waits for a person, after which its tool runs again from the top."""
         if attempt := self._attempts.pop(key, None):
-            self.calls.paused[key] = attempt
+            self.calls.paused[key] = attempt.answers
+            memo = json.dumps(asdict(attempt))
+            self._turns.pausing("pause", self.conversation_id, key, tool, memo)
 
     def enter(self, phase: str, key: str, *, parallel: bool = False) -> None:
         if self.journey.leads and key not in self.calls.open:

@@ -75,6 +75,14 @@ class Turns:
             for receipt in self._lanes.backlog(conversation_id)[-1:]:
                 receipt.exception()
 
+    def pausing(self, route: str, conversation_id: str, key: str, tool: str, memo: str = "") -> str:
+        """Keep or take a paused call's memo. Without one, the rules count the call again."""
+        body = {"conversation_id": conversation_id, "key": key, "tool": tool, "memo": memo}
+        try:
+            return str(self._handle.request("POST", f"/v1/python/{route}", body).get("memo", ""))
+        except EngineError:
+            return ""
+
     def flush(self, timeout: float | None) -> bool:
         if _late.is_announcing():
             raise RuntimeError("flush() in on_decision would wait for itself: call it elsewhere")

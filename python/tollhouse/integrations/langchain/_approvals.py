@@ -23,7 +23,7 @@ def refusal(
         return run.authorize(call["name"], call["args"], call["id"] or "", key, approval, can_ask)
 
     # A resumed call runs from the top, and `interrupt` then hands out the answers so far.
-    attempt, approval = run.attempt(key), ""
+    attempt, approval = run.attempt(key, call["name"], saver is not None), ""
     if not run.rules.of(call["name"]) and (decision := authorize()).action != "ask":
         return decision.replacement or None  # without reading the checkpoint
     shown = saver and _question_shown(saver, request, key, loop)

@@ -160,7 +160,7 @@ class ToolCall:
 
     def failed(self, error: BaseException) -> None:
         if isinstance(error, GraphInterrupt):
-            self._run.pause(self.key)
+            self._run.pause(self.key, self._call["name"])
         failed(self._run, self.key, error)
 
     def _screened(self, result: Any) -> Any:

@@ -34,7 +34,7 @@ def authorize(
         given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
         known = run.calls.approvals.pop(call.tool_call_id, "")
         approval = str(kept.get(slot) or given.get(_KEY) or known)
-    run.attempt(key)
+    run.attempt(key, call.tool_name, ctx.tool_call_approved)
     decision = run.authorize(
         call.tool_name, _as_declared(args, tool), call.tool_call_id, key, approval, can_ask
     )

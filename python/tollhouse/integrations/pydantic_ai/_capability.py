@@ -377,7 +377,7 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
                     raise ModelRetry("The output is not complete.")
                 continue
             key, call_id = uuid.uuid4().hex, call.tool_call_id if call else ""
-            run.attempt(key)
+            run.attempt(key, name, False)
             decision = await off_loop(partial(run.authorize, name, args, call_id, key, "", False))
             if decision.action != "pass":
                 if not call:
@@ -407,7 +407,7 @@ class TollhouseCapability(Adapter, AbstractCapability[Any]):
         except (ApprovalRequired, CallDeferred) as wait:
             status = "WAITING"
             if isinstance(wait, ApprovalRequired):
-                run.pause(key)
+                await off_loop(partial(run.pause, key, call.tool_name))
             raise
         except SkipToolExecution as skip:
             status = "DENIED" if isinstance(skip.result, ToolDenied) else ""
