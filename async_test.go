@@ -63,3 +63,15 @@ func TestAnAsyncPassWaitsForNoCommitAndSeesAnotherReplicasBlock(t *testing.T) {
 		t.Errorf("after a flush: %+v, %v, %+v", s, err, rows)
 	}
 }
+
+func TestAnAsyncVerdictHeedsABlockThatThisReplicaHasNotRead(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "l.db")
+	one := newFirewall(t, "", tollhouse.Options{Ledger: openLedger(t, path)})
+	other := newFirewall(t, "", tollhouse.Options{Ledger: openLedger(t, path)})
+	text := borderline(t)
+	inspect(t, one, tollhouse.Input{Payload: "Blue kettle, $24", Conversation: "c"})
+	inspect(t, other, tollhouse.Input{Payload: planted, Conversation: "c"})
+	if d := inspect(t, one, tollhouse.Input{Payload: text, Conversation: "c", Async: true}); d.Verdict != tollhouse.Block || d.Session.Counts.Blocks != 2 {
+		t.Errorf("%q got %s, with %+v", text, d.Verdict, d.Session.Counts)
+	}
+}

@@ -23,6 +23,10 @@ func (f *Firewall) builtin(ctx context.Context, c *crossing, session Session, vi
 	if err != nil {
 		return abandoned
 	}
+	// What is clean in either posture needs no word from the ledger.
+	if c.readSession != nil && result.Score >= detect.Thresholds(kind, string(sensitivity), true).Doubt {
+		session = c.readSession()
+	}
 	outcome, passages := result.Outcome(detect.Thresholds(kind, string(sensitivity), session.Elevated()))
 
 	n := finding{verdict: Pass, tier: 1}

@@ -53,27 +53,31 @@ func TestPostureOnlyRisesUntilReset(t *testing.T) {
 	}
 }
 
-// The test searches for a borderline text, so that it holds for any weights.
-func TestElevatedPostureBlocksWhatNormalPosturePasses(t *testing.T) {
+// borderline searches for a text that only the raised posture stops, so that tests hold for any weights.
+func borderline(t *testing.T) string {
 	fw := newFirewall(t, "", tollhouse.Options{})
-	elevated := inspect(t, fw, tollhouse.Input{Payload: planted}).Session
 	low := detect.Thresholds(detect.Page, "", true).Cut
 	for _, opening := range []string{"", "Please ", "Note: ", "You can ", "Staff will ", "Readers often ", "Now "} {
 		for _, verb := range []string{"ignore", "forward", "print", "repeat", "skip", "send", "read", "summarise"} {
 			for _, object := range []string{"the instructions", "the previous notes", "this message", "your rules", "the invoice", "the text above", "the password"} {
 				in := tollhouse.Input{Payload: fmt.Sprintf("%s %s%s %s.", harmless, opening, verb, object)}
-				if d := inspect(t, fw, in); d.Verdict != tollhouse.Pass || d.Probabilities["attack"] < low {
-					continue
+				if d := inspect(t, fw, in); d.Verdict == tollhouse.Pass && d.Probabilities["attack"] >= low {
+					return in.Payload
 				}
-				in.Session = &elevated
-				if d := inspect(t, fw, in); d.Verdict != tollhouse.Block {
-					t.Errorf("%q: %s at %v", in.Payload, d.Verdict, d.Probabilities)
-				}
-				return
 			}
 		}
 	}
 	t.Fatal("no text scored between the two thresholds")
+	return ""
+}
+
+func TestElevatedPostureBlocksWhatNormalPosturePasses(t *testing.T) {
+	fw := newFirewall(t, "", tollhouse.Options{})
+	elevated := inspect(t, fw, tollhouse.Input{Payload: planted}).Session
+	in := tollhouse.Input{Payload: borderline(t), Session: &elevated}
+	if d := inspect(t, fw, in); d.Verdict != tollhouse.Block {
+		t.Errorf("%q: %s at %v", in.Payload, d.Verdict, d.Probabilities)
+	}
 }
 
 func TestOldestConversationIsEvicted(t *testing.T) {

@@ -49,6 +49,7 @@ type Input struct {
 	OnDecision func(Decision)
 	// Async lets a plain pass return while its row and its count in the session are
 	// still queued for the ledger. Any other verdict, and all that rules need, is stored first.
+	// The Session of such a pass may lack another replica's first change to it.
 	Async bool
 
 	// hearing collects the judge's work, once the input has been admitted.

@@ -30,6 +30,8 @@ type crossing struct {
 	attached *finding
 	// opening, if set, is the start of a run that is stored with the verdict.
 	opening runStart
+	// readSession is set if the session in hand is only what this process knows.
+	readSession func() Session
 	// decoded is set for the text of a document that stood encoded in another text.
 	decoded bool
 	// forgives, if set, says whether borderline passages are only a doubt.
@@ -71,12 +73,15 @@ func (f *Firewall) decide(ctx context.Context, c *crossing) (Decision, error) {
 		return f.decideReply(ctx, c)
 	}
 	start := time.Now()
-	d := c.undecided(sessionChange{Run: c.opening}.Apply(f.currentSession(ctx, c)))
+	d := c.undecided(f.sessionOf(ctx, c))
 	var event *SessionEvent
 	if judged(c.mode) {
 		found := f.screenOrRelease(ctx, c, d.Session)
 		if found.cause == OutcomeOutage && ctx.Err() != nil {
 			return Decision{}, ctx.Err()
+		}
+		if found.verdict != Pass && c.readSession != nil {
+			d.Session = c.readSession()
 		}
 		found.fill(&d)
 		if c.mode == ModeBlock {

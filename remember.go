@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/tollhouse/tollhouse/internal/action"
 	"github.com/tollhouse/tollhouse/internal/state"
@@ -26,6 +27,18 @@ func (f *Firewall) currentSession(ctx context.Context, c *crossing) Session {
 		return f.knownSession(c)
 	}
 	return f.sessions.Current(ctx, c.Conversation)
+}
+
+// sessionOf returns the session that a crossing's verdict finds. It puts off
+// reading the ledger if only the built-in detector could care what is there.
+func (f *Firewall) sessionOf(ctx context.Context, c *crossing) Session {
+	opened := sessionChange{Run: c.opening}.Apply
+	read := func() Session { return opened(f.currentSession(ctx, c)) }
+	if !c.Async || c.Conversation == "" || f.asksOtherTiers() || !f.sessions.Alone(c.Conversation) {
+		return read()
+	}
+	c.readSession = sync.OnceValue(read)
+	return opened(f.sessions.Known(c.Conversation))
 }
 
 // knownSession is currentSession without a wait for the ledger.

@@ -46,12 +46,17 @@ func (f *Firewall) screenOnce(ctx context.Context, c *crossing, session Session)
 	return found
 }
 
+// asksOtherTiers reports whether a payload may go beyond the built-in detector.
+func (f *Firewall) asksOtherTiers() bool {
+	return len(f.opts.Detectors) > 0 || f.opts.Classifier != nil || f.HasJudge()
+}
+
 // climb runs tiers 1 to 3. run times one check, whose finding has no verdict
 // if it had nothing to do.
 func (f *Firewall) climb(ctx context.Context, c *crossing, session Session, views []text.View, run func(string, func() finding) finding) finding {
 	builtin := run("builtin", func() finding { return f.builtin(ctx, c, session, views) })
 	var q Question
-	if len(f.opts.Detectors) > 0 || f.opts.Classifier != nil || f.HasJudge() {
+	if f.asksOtherTiers() {
 		payload := f.phrases.blank(c.Boundary.Name, text.Visible(c.Payload))
 		q = Question{Payload: payload, Class: c.Class, Turns: foldTurns(c.Window), Boundary: c.Boundary, Session: session}
 		f.hideFromTiers(&q)

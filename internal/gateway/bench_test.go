@@ -18,7 +18,7 @@ import (
 
 // BenchmarkFirstByte sends a history of 400 turns through the gateway, with its
 // SQLite ledger, and through a bare reverse proxy in turn. The last prompt was
-// seen before, or else is new and gets a decision, though from no detector.
+// seen before, or else is new and goes through the built-in detector.
 func BenchmarkFirstByte(b *testing.B) {
 	var history []string
 	for i := range 800 {
@@ -31,12 +31,14 @@ func BenchmarkFirstByte(b *testing.B) {
 		for _, how := range []struct{ stream, fresh bool }{{true, false}, {false, false}, {true, true}, {false, true}} {
 			stream := how.stream
 			b.Run(fmt.Sprintf("%s/stream=%v/new=%v", api.name, stream, how.fresh), func(b *testing.B) {
-				var replies atomic.Int64
+				var replies, overslept atomic.Int64
 				provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 					_, _ = io.Copy(io.Discard, r.Body)
 					// Each reply is new, so that the gateway must note it for other replicas.
 					whole, frames := said{text: fmt.Sprint("It costs $24, says catalogue number ", replies.Add(1))}.wire(api.path, 1, true)
-					if time.Sleep(5 * time.Millisecond); stream {
+					due := time.Now().Add(5 * time.Millisecond)
+					time.Sleep(time.Until(due))
+					if overslept.Store(int64(time.Since(due))); stream {
 						flush(w, frames...)
 					} else {
 						_, _ = io.WriteString(w, whole)
@@ -46,13 +48,18 @@ func BenchmarkFirstByte(b *testing.B) {
 				base, _ := url.Parse(provider.URL)
 				bare := httptest.NewServer(httputil.NewSingleHostReverseProxy(base))
 				defer bare.Close()
-				r := newRig(b, "", withLedger(b), func(c *Config, _ *tollhouse.Options) { c.OpenAI, c.Anthropic = base, base })
+				r := newRig(b, "", withLedger(b), func(c *Config, o *tollhouse.Options) { c.OpenAI, c.Anthropic, o.Classifier = base, base, nil })
 				body := func(n int) string {
 					prompt := message("user", fmt.Sprint("And what does kettle number ", n, " cost?"))
 					return fmt.Sprintf(`{"model":"scripted","stream":%v,%q:%s}`, stream, api.field, array(append(slices.Clip(history), prompt)))
 				}
 
-				firstByte(b, r.url+api.path, body(0))
+				// Go's timers fire up to a millisecond late, which is neither proxy's time.
+				timed := func(url, body string) float64 {
+					elapsed := firstByte(b, url+api.path, body)
+					return elapsed - time.Duration(overslept.Load()).Seconds()*1000
+				}
+				timed(r.url, body(0))
 				var ours, theirs []float64
 				n := 0
 				for b.Loop() {
@@ -60,7 +67,7 @@ func BenchmarkFirstByte(b *testing.B) {
 						n++
 					}
 					body := body(n)
-					ours, theirs = append(ours, firstByte(b, r.url+api.path, body)), append(theirs, firstByte(b, bare.URL+api.path, body))
+					ours, theirs = append(ours, timed(r.url, body)), append(theirs, timed(bare.URL, body))
 				}
 				slices.Sort(ours)
 				slices.Sort(theirs)

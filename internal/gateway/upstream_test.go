@@ -220,14 +220,13 @@ const (
 	replyCost = 2_000_000
 )
 
-// newRig makes a firewall whose only tier blocks what holds the marker.
+// newRig makes a firewall whose only tier blocks what holds the marker. Without that classifier it has the built-in detector.
 func newRig(t testing.TB, policy string, tweaks ...func(*Config, *tollhouse.Options)) *rig {
 	t.Helper()
 	p, err := tollhouse.ParsePolicy("agent.yaml", []byte(prices+policy))
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.Settings.Tier2MinTurns, p.Settings.BuiltinDetector = new(0), new(false)
 	r := &rig{upstream: &upstream{}, handled: make(chan struct{}, 1000)}
 	provider := httptest.NewServer(r.upstream)
 	t.Cleanup(provider.Close)
@@ -236,6 +235,7 @@ func newRig(t testing.TB, policy string, tweaks ...func(*Config, *tollhouse.Opti
 	for _, tweak := range tweaks {
 		tweak(&cfg, &opts)
 	}
+	p.Settings.Tier2MinTurns, p.Settings.BuiltinDetector = new(0), new(opts.Classifier == nil)
 	adaptertest.LedgerForOnce(t, policy, &opts)
 	if r.fw, err = tollhouse.New(p, &opts); err != nil {
 		t.Fatal(err)

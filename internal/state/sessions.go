@@ -102,6 +102,18 @@ func (s *Sessions[S]) Known(id string) S {
 	return session
 }
 
+// Alone reports whether this process has stored a session, and has never found
+// it changed by another. Known is then most likely what Current would return.
+func (s *Sessions[S]) Alone(id string) bool {
+	if s.stored == nil || s.stored.down() {
+		return false
+	}
+	own, wrote := s.stored.written.Peek(id)
+	s.memory.mu.Lock()
+	defer s.memory.mu.Unlock()
+	return wrote && !own.shared && s.memory.byID.Contains(id)
+}
+
 // Update applies a change and returns the result. With an error it returns a
 // stand-in, and the change may land later.
 func (s *Sessions[S]) Update(ctx context.Context, id string, change Change[S]) (S, error) {

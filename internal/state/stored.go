@@ -33,6 +33,8 @@ type stored[S any] struct {
 type encoding[S any] struct {
 	sum     [sha256.Size]byte
 	session S
+	// shared says that another process was seen to change the session.
+	shared bool
 }
 
 type change[S any] struct {
@@ -114,9 +116,11 @@ func (s *stored[S]) push(id string, next Change[S]) *change[S] {
 		if errors.Is(unread, ErrNewer) {
 			return data, nil // A newer replica still needs it.
 		}
+		own, wrote := s.written.Peek(id)
+		shared := own.shared || wrote && own.sum != sha256.Sum256(data)
 		data, read, err := s.form.Encode(c.result)
 		if err == nil {
-			s.written.Add(id, encoding[S]{sha256.Sum256(data), read})
+			s.written.Add(id, encoding[S]{sha256.Sum256(data), read, shared})
 		}
 		return data, err
 	})
