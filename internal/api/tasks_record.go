@@ -178,7 +178,7 @@ func reserve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if req.TextBytes != nil {
-		estimate := turn.Estimate{Provider: req.Provider, Model: req.Model, ServiceTier: req.ServiceTier, MaxOutput: req.MaxOutput}
+		estimate := turn.Estimate{Provider: req.Provider, Model: req.Model, ServiceTier: req.ServiceTier, MaxOutput: req.MaxOutput, Tags: req.Tags}
 		grant, err := turn.Of(fw, r.PathValue("thread_id")).Reserve(r.Context(), estimate, turn.Size{Bytes: *req.TextBytes, Files: req.Files})
 		writeResult(w, r, grant, err)
 		return

@@ -174,3 +174,20 @@ func TestBothRoutesStartAPathFromTheCallsFolder(t *testing.T) {
 		}
 	}
 }
+
+func TestATurnsTagsCountAgainstTheirCaps(t *testing.T) {
+	policy, err := tollhouse.ParsePolicy("policy", []byte("settings: {builtin_detector: false}\nbudget: {tags: {customer: {day_usd: 1}}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := recordingServer(t, policy)
+	postOK(t, h, "/v1/turns/reply", `{"conversation_id": "c", "charge": {"cost_usd": 1, "tags": {"customer": "acme"}}}`)
+	for customer, granted := range map[string]bool{"acme": false, "bolt": true} {
+		estimate := `"model": "gpt-4o", "tags": {"customer": "` + customer + `"}`
+		wantFields(t, postOK(t, h, "/v1/turns/screen", `{"conversation_id": "d", "reserve": {`+estimate+`}}`)["grant"], object{"granted": granted})
+		wantFields(t, postOK(t, h, "/v1/tasks/e/reservations", `{"text_bytes": 30, `+estimate+`}`), object{"granted": granted})
+	}
+
+	postOK(t, h, "/v1/turns/reply", `{"conversation_id": "c", "charge": {"cost_usd": 2, "tags": {"": "no name"}}}`)
+	wantFields(t, answer[object](t, call(h, "GET", "/v1/tasks/c", ""), 200), object{"cost_usd": 3.0})
+}

@@ -43,7 +43,7 @@ type Estimate struct {
 	MaxOutput int64 `json:"max_output_tokens"`
 	// Silent says that the model writes no tokens, and so may have no price for them.
 	Silent bool        `json:"-"`
-	Tags   ledger.Tags `json:"-"`
+	Tags   ledger.Tags `json:"tags"`
 }
 
 // Reserve holds the most that a call may cost against the budget.
@@ -59,15 +59,19 @@ func (c *Conversation) Reserve(ctx context.Context, e Estimate, size Size) (toll
 	})
 }
 
-// Charge records a call that was made. If its usage makes no sense, it is
-// recorded at an unknown cost and the error says why.
+// Charge records a call that was made. If its usage makes no sense it is recorded
+// at an unknown cost, and if its tags do not, without them. The error says why.
 func (c *Conversation) Charge(ctx context.Context, charge tollhouse.Charge) (tollhouse.Receipt, error) {
 	ctx = context.WithoutCancel(ctx)
 	charge.Thread, charge.Visit = c.thread(ctx), c.Visit
+	badTags := charge.Tags.Check()
+	if badTags != nil {
+		charge.Tags = nil
+	}
 	receipt, err := c.fw.Charge(ctx, charge)
 	if err != nil {
 		charge.Usage, charge.CostUSD = nil, nil
 		receipt, _ = c.fw.Charge(ctx, charge) // With neither it cannot be invalid.
 	}
-	return receipt, err
+	return receipt, cmp.Or(err, badTags)
 }

@@ -26,6 +26,7 @@ paths:
                         model: {type: string}
                         service_tier: {type: string}
                         max_output_tokens: {type: integer, description: The default is 4096.}
+                        tags: {type: object, additionalProperties: {type: string}, description: They add to the task's tags and count against their caps.}
       responses:
         "200":
           description: What the model may read. A 409 unknown_digest means that the request must be sent whole.
