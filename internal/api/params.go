@@ -29,12 +29,8 @@ func (p *params) count(name string) int {
 	return int(param(p, name, "a whole number that is not negative", func(s string) (uint64, error) { return strconv.ParseUint(s, 10, strconv.IntSize-1) }))
 }
 
-func (p *params) time(name string) time.Time {
-	return param(p, name, "a time such as 2026-01-31T09:00:00Z", func(s string) (time.Time, error) { return time.Parse(time.RFC3339, s) })
-}
-
 func (p *params) day(name string) time.Time {
-	return param(p, name, "a date in UTC, such as 2026-01-31", func(s string) (time.Time, error) {
+	return param(p, name, "a date in UTC such as 2026-01-31, or a time such as 2026-01-31T09:00:00Z", func(s string) (time.Time, error) {
 		if len(s) > len(time.DateOnly) {
 			return time.Parse(time.RFC3339, s)
 		}

@@ -25,7 +25,7 @@ func listTasks(w http.ResponseWriter, r *http.Request) {
 		Search: p.Get("search"), Status: p.Get("status"), Phase: p.Get("phase"), Agent: cmp.Or(CallerOf(r.Context()).Agent, p.Get("agent")), Sort: p.Get("sort"), Cursor: p.Get("cursor"),
 		Blocked: param(&p, "blocked", "true or false", strconv.ParseBool), Ascending: param(&p, "ascending", "true or false", strconv.ParseBool),
 		Stuck: param(&p, "stuck", "a duration such as 15m", time.ParseDuration),
-		Since: p.time("since"), Until: p.time("until"), Limit: p.count("limit"),
+		Since: p.day("since"), Until: p.through("until"), Limit: p.count("limit"),
 	}
 	if p.refused != nil {
 		p.refused.write(w)

@@ -145,6 +145,9 @@ func TestTagsGapsAndWhyATaskFailed(t *testing.T) {
 		if got := answer[map[string][]object](t, call(h, "GET", "/v1/costs?by=day&until="+until, ""), 200)["costs"]; len(got) != days {
 			t.Errorf("until %s: %v", until, got)
 		}
+		if got, _ := answer[object](t, call(h, "GET", "/v1/tasks?since=2026-01-30&until="+until, ""), 200)["tasks"].([]any); len(got) != days {
+			t.Errorf("the tasks until %s: %v", until, got)
+		}
 	}
 	wantFields(t, costs[0], object{"key": "acme", "cost_usd": 2.0, "charges": 1.0})
 

@@ -10,8 +10,8 @@ paths:
         - {name: agent, in: query, schema: {type: string}, description: "Only this agent's tasks."}
         - {name: blocked, in: query, schema: {type: boolean}, description: "Only tasks with a block."}
         - {name: stuck, in: query, schema: {type: string}, description: "Only running tasks silent this long, such as 15m."}
-        - {name: since, in: query, schema: {type: string, format: date-time}, description: "Updated at or after."}
-        - {name: until, in: query, schema: {type: string, format: date-time}, description: "Updated before."}
+        - {name: since, in: query, schema: {type: string}, description: "Updated at or after this time or date."}
+        - {name: until, in: query, schema: {type: string}, description: "Updated before this time, or by the end of this date."}
         - {name: sort, in: query, schema: {type: string, enum: [updated, started, cost]}, description: "The default is updated."}
         - {name: ascending, in: query, schema: {type: boolean}, description: "The default is descending."}
         - {name: limit, in: query, schema: {type: integer}, description: "50 by default, and 1,000 at most."}
