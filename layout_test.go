@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tollhouse/tollhouse/internal/testkit/apilist"
 )
 
 // layers lists the folders from top to bottom. A package belongs to its nearest
@@ -101,3 +103,5 @@ func TestLibraryLinksNoDriverOrSDK(t *testing.T) {
 		}
 	}
 }
+
+func TestPublicAPI(t *testing.T) { apilist.Check(t, ".", "api/go.txt") }
