@@ -159,3 +159,14 @@ actions:
 		k.try(c[0], c[1], c[2])
 	}
 }
+
+func TestOutsideTextWaitsForItsNoteUnderSeen(t *testing.T) {
+	k := keeping(t, keywordOnly+"\nactions: {fetch: {args: {url: {seen: true}}}}", tollhouse.Options{})
+	k.say("hi")
+	if err := k.fw.Ledger().Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if d := k.read(tollhouse.Ingest, "page", "x"); d.Action != tollhouse.ActionWithhold {
+		t.Errorf("another replica would let any URL be fetched: %+v", d)
+	}
+}
