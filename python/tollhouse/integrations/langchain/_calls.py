@@ -86,7 +86,8 @@ class ModelCall:
     @contextmanager
     def making(self) -> Iterator[None]:
         token = meter.set(self._meter if self._run.journey.recorded else None)
-        filtering = reply_filter.set(self._filter and MessageFilter(self._filter, self._is_output))
+        messages = MessageFilter(self._filter, self._is_output) if self._filter else None
+        filtering = reply_filter.set(messages)
         try:
             yield
         finally:

@@ -85,7 +85,7 @@ class _Charges(Listener):
         return not (self.open or self._graph())
 
     # Its work blocks, so LangChain must take it off the event loop, but only if there is any.
-    run_inline = ignore_llm = ignore_chat_model = _idle  # type: ignore[assignment]
+    run_inline = ignore_llm = ignore_chat_model = _idle
 
     def begin(self, call: Call) -> bool:
         if not (graph := self._graph()):
