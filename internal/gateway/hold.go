@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,6 +45,17 @@ func (h *hold) start(index int64, k call) error {
 func (h *hold) add(e event, of *heldCall) {
 	h.events = append(h.events, heldEvent{e, of})
 	h.size += len(e.Data) + len(e.Other) + len(e.Name)
+}
+
+// advance puts what stands in for the latest call ahead of the calls that come just before it.
+func (h *hold) advance(k *heldCall) {
+	at := len(h.events)
+	for i := at - 1; i >= 0 && h.events[i].of != nil; i-- {
+		if h.events[i].of.instead == nil {
+			at = i
+		}
+	}
+	h.events = slices.Insert(h.events, at, heldEvent{of: k})
 }
 
 // free returns the events that may go now, which are none if wait is set.

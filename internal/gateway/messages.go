@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -217,7 +218,13 @@ func (x *exchange) showBlocks(m object, refusals []*refusal) {
 		case x.ending == goesOn && !thinking, thinking && unbound:
 			raw, unbound = "", true
 		case refusals[i] != nil:
-			raw, unbound = textBlock(x.reply.Whole(x.part(int64(i)), x.words(refusals[i]))), true
+			// The provider refuses a history in which text follows a call.
+			at := len(shown)
+			for at > 0 && gjson.Get(shown[at-1], "type").Str == "tool_use" {
+				at--
+			}
+			shown = slices.Insert(shown, at, textBlock(x.reply.Whole(x.part(int64(i)), x.words(refusals[i]))))
+			raw, unbound = "", true
 		case b.str("type") == "text":
 			if text := x.reply.Whole(x.part(int64(i)), b.str("text")); text != b.str("text") {
 				raw = with(raw, "text", quote(text))

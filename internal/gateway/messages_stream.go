@@ -8,7 +8,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A messagesStream holds each tool_use block until it stops.
+// A messagesStream holds a message from its first tool_use block to its end. The
+// provider refuses a history in which text follows a call, so a notice must overtake those that pass.
 type messagesStream struct {
 	*exchange
 	hold
@@ -95,7 +96,7 @@ func (s *messagesStream) next(e event) ([]event, error) {
 	if wanted {
 		s.add(e, of)
 	}
-	out, err := s.free(s.inDoubt())
+	out, err := s.free(s.ending == undecided && len(s.passed)+len(s.refusals) > 0)
 	for i := range out {
 		fields := gjson.GetMany(out[i].Data, "type", "incomplete")
 		// The block that follows one which is left out has its index.
@@ -189,6 +190,7 @@ func (s *messagesStream) stop(index int64, e object) bool {
 			}
 			return textBlockEvents(index, s.reply.Whole(b.part, s.words(no)))
 		}
+		s.advance(k)
 	}
 	return true
 }

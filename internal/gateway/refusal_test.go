@@ -204,6 +204,20 @@ func TestThinkingThatIsBoundToARefusedCallIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestNoNoticeFollowsACallInAMessage(t *testing.T) {
+	for _, stream := range []bool{false, true} {
+		r := newRig(t, noWipe)
+		c := newMessagesClient(setup{url: r.url, id: "c", stream: stream}, false)
+		c.user("Tidy up")
+		a, b := made{"a", "read", `{"n":1}`}, made{"b", "read", `{"n":2}`}
+		expectCalls(t, r, c, "Read.", []made{a, {"w1", "wipe", "{}"}, b, {"w2", "wipe", "{}"}}, a, b)
+		mustAsk(t, c)
+		if _, body := r.last(); gjson.Get(body, "messages.1.content.#.type").Raw != `["text","text","text","tool_use","tool_use"]` || r.counts(t, "c").Evaluations != 3 {
+			t.Errorf("%+v after %s", r.counts(t, "c"), body)
+		}
+	}
+}
+
 func TestReasoningThatLedToARefusedCallIsNotSentBack(t *testing.T) {
 	const reasoning, wipe = `{"type":"reasoning","id":"rs_1"}`, `{"type":"function_call","id":"fc_1","call_id":"1","name":"wipe"}`
 	r := newRig(t, noWipe)
