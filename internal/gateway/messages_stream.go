@@ -141,7 +141,7 @@ func (s *messagesStream) extend(index int64, delta object) bool {
 			delta.doc.retext(delta.get("signature"), s.seal(b.part, signature))
 		}
 	}
-	for _, field := range []string{"text", "thinking", "signature", "partial_json", "content"} {
+	for _, field := range []string{"text", "thinking", "signature", "partial_json", "content", "encrypted_content"} {
 		if more := delta.str(field); more != "" {
 			b.fields[field] = cmp.Or(b.fields[field], new(strings.Builder))
 			b.fields[field].WriteString(more)

@@ -235,6 +235,28 @@ func TestReasoningThatLedToARefusedCallIsNotSentBack(t *testing.T) {
 	}
 }
 
+func TestAFurtherRoundHasAllThatWasStreamed(t *testing.T) {
+	const wipe = `{"type":"function_call","id":"fc_1","call_id":"1","name":"wipe"}`
+	for path, c := range map[string]struct{ first, want string }{
+		responsesPath: {
+			frame("response.output_item.done", `,"output_index":0,"item":%s`, wipe) + frame("response.completed", `,"response":{"id":"resp_1","output":[]}`),
+			wipe + `,{"type":"function_call_output"`,
+		},
+		messagesPath: {
+			streamOf("tool_use", blockOf("compaction", "", 0, "", `"content":"So far","encrypted_content":"c2ln"`), blockOf("tool_use", `,"id":"1","name":"wipe","input":{}`, 1, "")),
+			`"encrypted_content":"c2ln"`,
+		},
+	} {
+		r := newRig(t, noWipe)
+		_, last := said{text: "I cannot."}.wire(path, 2, false)
+		inTurn(r, c.first, strings.Join(last, ""))
+		r.post(t, path, streamed)
+		if _, body := r.last(); !strings.Contains(body, c.want) {
+			t.Errorf("%s: %s", path, body)
+		}
+	}
+}
+
 func TestACallThatNeverReachesTheClientKeepsNoClaim(t *testing.T) {
 	const refund = `,"id":"1","name":"refund","input":{"order":7}`
 	whole, _ := said{calls: []made{{"1", "refund", `{"order":7}`}}}.asMessages(1)

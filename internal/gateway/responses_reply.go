@@ -22,6 +22,9 @@ type responsesReply struct {
 	// respliced says that the client's events are no longer the upstream's one for one.
 	respliced bool
 	texts     []textPlace // whose deltas may be held back
+	// streamed holds the items that a stream has finished. The ChatGPT backend leaves them out of its last event.
+	streamed     []gjson.Result
+	streamedSize int
 }
 
 func newResponsesReply(x *exchange) *responsesReply {
@@ -150,7 +153,11 @@ func (s *responsesReply) concludeResponse(response object) error {
 				items = append(items, v.Raw)
 			}
 		}
-		for _, v := range response.list("output") {
+		output := response.list("output")
+		if len(output) < len(s.streamed) {
+			output = s.streamed
+		}
+		for _, v := range output {
 			// An id is looked up, which fails for what the provider did not store.
 			if s.request.stored || v.Get("encrypted_content").Str != "" {
 				items = append(items, v.Raw)

@@ -69,7 +69,7 @@ func (s *responsesReply) next(e event) ([]event, error) {
 	if response.IsObject() && doc.err == nil {
 		s.showOutput(response)
 	}
-	if s.reply.Len()+s.reply.Reasoning().Len() > maxReply {
+	if max(s.reply.Len()+s.reply.Reasoning().Len(), s.streamedSize) > maxReply {
 		doc.fail(errors.New("it is past 64 MiB"))
 	}
 	if doc.err != nil {
@@ -94,6 +94,7 @@ func (s *responsesReply) finishItem(index int64, item object, of *heldCall) *hel
 		return of
 	}
 	delete(s.open, index)
+	s.streamed, s.streamedSize = append(s.streamed, item.Result), s.streamedSize+len(item.Raw)
 	if no := s.checkItem(index, item); no != nil {
 		of = cmp.Or(of, &heldCall{})
 		of.instead = func() []event {
