@@ -130,6 +130,18 @@ func TestEveryKindOfCallIsChecked(t *testing.T) {
 	}
 }
 
+func TestAnMCPToolGoesByItsServersName(t *testing.T) {
+	for namespace, want := range map[string]string{"mcp__github": "mcp__github__merge", "mcp__github__": "mcp__github__merge", "functions": "merge"} {
+		r := newRig(t, `actions: {"mcp__github__*": {always: deny}, merge: {always: deny}}`)
+		item := `{"type":"function_call","call_id":"1","namespace":"` + namespace + `","name":"merge","arguments":"{}"}`
+		r.handle(answering(200, "application/json", `{"output":[`+item+`]}`))
+		_, got := r.post(t, responsesPath, `{"input":[`+item+`,{"type":"function_call_output","call_id":"1","output":`+quote(attack)+`}]}`)
+		if sent := r.received()[0]; !strings.Contains(got, "call to "+want+",") || !strings.Contains(sent, "result of "+want) {
+			t.Errorf("%s: got %s after %s", namespace, got, sent)
+		}
+	}
+}
+
 func TestWhatTheProviderStoresIsFollowed(t *testing.T) {
 	r := newRig(t, rules)
 	ask := func(fields string, calls ...made) string {

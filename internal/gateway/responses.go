@@ -120,7 +120,7 @@ func tellsTime(item object) bool {
 func (r *request) readItem(item object) {
 	kind, role := item.str("type"), item.str("role")
 	k, isCall := clientCall(item)
-	result := inputPart(turn.Tool, cmp.Or(item.str("call_id"), item.str("id")), item.str("name"))
+	result := inputPart(turn.Tool, cmp.Or(item.str("call_id"), item.str("id")), toolName(item.str("namespace"), item.str("name")))
 	switch {
 	case isCall:
 		r.addCall(k)
@@ -183,12 +183,21 @@ func (r *request) readError(item object) {
 	r.add(p).addText(textOf(p.value))
 }
 
+// toolName returns the name that a policy uses. Codex makes each MCP server a
+// namespace, and its hooks, like other agents, know the tools as mcp__SERVER__TOOL.
+func toolName(namespace, name string) string {
+	if name == "" || !strings.HasPrefix(namespace, "mcp__") {
+		return name
+	}
+	return strings.TrimRight(namespace, "_") + "__" + strings.TrimLeft(name, "_")
+}
+
 // clientCall reads an item that asks the client to run or approve a tool. A
 // built-in tool goes by its item's type, such as "shell" for a shell_call.
 func clientCall(item object) (k call, ok bool) {
 	kind := item.str("type")
 	name, isCall := strings.CutSuffix(kind, "_call")
-	k = call{id: item.str("call_id"), tool: item.str("name")}
+	k = call{id: item.str("call_id"), tool: toolName(item.str("namespace"), item.str("name"))}
 	switch {
 	case kind == "function_call":
 		k.args = item.str("arguments")
@@ -196,7 +205,7 @@ func clientCall(item object) (k call, ok bool) {
 		k.args, k.freeForm = item.str("input"), true
 	case kind == "mcp_approval_request":
 		k.id, k.args = item.str("id"), item.str("arguments")
-	case kind == "clock_call", item.str("execution") == "server", item.get("environment").Get("type").Str == "container_reference":
+	case kind == "clock_call", kind == "multi_agent_call", item.str("execution") == "server", item.get("environment").Get("type").Str == "container_reference":
 		return call{}, false // The provider has run it already.
 	case isCall && k.id != "":
 		k.tool, k.args = name, cmp.Or(item.str("action"), item.str("actions"), item.str("operation"), item.str("arguments"))

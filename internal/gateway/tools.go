@@ -122,6 +122,9 @@ func (c *conversation) noteOffer(r *request, tools []turn.Definition) {
 				tool = inner
 			}
 			name := strings.Clone(tool.Get("name").Str)
+			if kind != "namespace" && v.Get("type").Str == "namespace" {
+				name = toolName(v.Get("name").Str, name)
+			}
 			if c.offered.names = append(c.offered.names, name); kind == "custom" {
 				c.offered.within[name] = c.ruledIn(codeName, tool.Get("description").Str)
 			}

@@ -136,12 +136,16 @@ func TestTextIsFoundWhereverItIs(t *testing.T) {
 	}
 }
 
-func TestAHostedShellIsNotTheClientsToRefuse(t *testing.T) {
-	r := newRig(t, "actions: {shell: {always: deny}}")
-	for environment, refused := range map[string]bool{"container_reference": false, "local": true} {
-		r.handle(answering(200, "application/json", `{"output":[{"type":"shell_call","call_id":"1","action":{},"environment":{"type":"`+environment+`"}}]}`))
+func TestAHostedCallIsNotTheClientsToRefuse(t *testing.T) {
+	r := newRig(t, `actions: {"*": {always: deny}}`)
+	for fields, refused := range map[string]bool{
+		`"type":"shell_call","action":{},"environment":{"type":"local"}`:               true,
+		`"type":"shell_call","action":{},"environment":{"type":"container_reference"}`: false,
+		`"type":"multi_agent_call","action":"spawn_agent","arguments":"{}"`:            false,
+	} {
+		r.handle(answering(200, "application/json", `{"output":[{"call_id":"1",`+fields+`}]}`))
 		if _, got := r.post(t, responsesPath, `{"input":"List the files."}`); strings.Contains(got, "did not run") != refused {
-			t.Errorf("%s: %s", environment, got)
+			t.Errorf("%s: %s", fields, got)
 		}
 	}
 }
