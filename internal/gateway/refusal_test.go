@@ -303,3 +303,15 @@ func TestFreeFormTools(t *testing.T) {
 		}
 	}
 }
+
+func TestAFreeFormToolThatChangesLateInALongHistory(t *testing.T) {
+	r := newRig(t, "actions: {exec_command: {always: deny}}")
+	r.handle(answering(200, "application/json", `{"output":[{"type":"custom_tool_call","call_id":"1","name":"exec","input":"run()"}]}`))
+	history := array(slices.Repeat([]string{message("user", strings.Repeat("The kettle is blue. ", 500))}, 10))
+	for _, description := range []string{"Runs code.", "### `exec_command`"} {
+		_, got := r.post(t, responsesPath, `{"input":`+history+`,"tools":[{"type":"custom","name":"exec","description":`+quote(description)+`}]}`, conversationHeader, "c")
+		if strings.Contains(got, "rules for exec_command") != strings.Contains(description, "exec_command") {
+			t.Errorf("%s: %s", description, got)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -85,7 +86,7 @@ func (r *request) addTools(lists ...gjson.Result) {
 
 // An offer is what a request's tools say about calls that hide inside a free-form one.
 type offer struct {
-	names []string
+	names map[string]bool
 	// within gives a ruled name that a free-form tool's definition shows as code, by that tool's name.
 	within map[string][]string
 }
@@ -105,15 +106,17 @@ func (c *conversation) ruledIn(pattern *regexp.Regexp, text string) (names []str
 }
 
 func (c *conversation) noteOffer(r *request, tools []turn.Definition) {
-	if r.skipped != nil && r.skipped.offered.within != nil {
-		c.offered = r.skipped.offered
-		return
+	var before offer // Messages that were skipped may have offered tools too.
+	if r.skipped != nil {
+		before = r.skipped.offered
 	}
 	freeForm := func(t turn.Definition) bool { return strings.Contains(t.JSON, `"custom"`) }
-	if len(c.fw.Policy().Actions) == 0 || !slices.ContainsFunc(tools, freeForm) {
+	if len(c.fw.Policy().Actions) == 0 || before.within == nil && !slices.ContainsFunc(tools, freeForm) {
 		return
 	}
-	c.offered.within = map[string][]string{}
+	c.offered = offer{map[string]bool{}, map[string][]string{}}
+	maps.Copy(c.offered.names, before.names)
+	maps.Copy(c.offered.within, before.within)
 	for _, t := range tools {
 		v := gjson.Parse(t.JSON)
 		for _, tool := range append(v.Get("tools").Array(), v) { // A namespace holds others.
@@ -125,7 +128,7 @@ func (c *conversation) noteOffer(r *request, tools []turn.Definition) {
 			if kind != "namespace" && v.Get("type").Str == "namespace" {
 				name = toolName(v.Get("name").Str, name)
 			}
-			if c.offered.names = append(c.offered.names, name); kind == "custom" {
+			if c.offered.names[name] = true; kind == "custom" {
 				c.offered.within[name] = c.ruledIn(codeName, tool.Get("description").Str)
 			}
 		}
@@ -138,7 +141,7 @@ func (c *conversation) hiddenBy(k call) string {
 	if !k.freeForm || len(c.fw.Policy().Actions) == 0 {
 		return ""
 	}
-	hidden := slices.DeleteFunc(slices.Clone(c.offered.within[k.tool]), func(name string) bool { return slices.Contains(c.offered.names, name) })
+	hidden := slices.DeleteFunc(slices.Clone(c.offered.within[k.tool]), func(name string) bool { return c.offered.names[name] })
 	hidden = slices.DeleteFunc(append(hidden, c.ruledIn(nestedCall, k.args)...), func(name string) bool { return !c.fw.Policy().Enforces(name) })
 	if len(hidden) == 0 {
 		return ""
