@@ -130,6 +130,17 @@ func TestEveryKindOfCallIsChecked(t *testing.T) {
 	}
 }
 
+func TestCallsStayApartInAStreamThatFinishesAfterEach(t *testing.T) {
+	const chunk = `data: {"id":"c","choices":[{"delta":{"tool_calls":[{"index":%d,"id":"%[1]d","function":{"name":"read","arguments":"{}"}}]},"finish_reason":"tool_calls"}]}` + "\n\n"
+	r := newRig(t, "")
+	r.replies(true, "", fmt.Sprintf(chunk, 0), fmt.Sprintf(chunk, 1), "data: [DONE]\n\n")
+	c := newChatClient(setup{url: r.url, stream: true})
+	c.user("Read both")
+	if got := mustAsk(t, c).calls; !slices.Equal(got, []made{{"0", "read", "{}"}, {"1", "read", "{}"}}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAnMCPToolGoesByItsServersName(t *testing.T) {
 	for namespace, want := range map[string]string{"mcp__github": "mcp__github__merge", "mcp__github__": "mcp__github__merge", "functions": "merge"} {
 		r := newRig(t, `actions: {"mcp__github__*": {always: deny}, merge: {always: deny}}`)

@@ -31,6 +31,7 @@ type chatChoice struct {
 	asides   asides
 	calls    []*chatFragments
 	at       map[int64]*chatFragments
+	sent     int // calls; some servers end a choice after each
 	ended    bool
 	refusals []*refusal
 	message  string // with the refused calls
@@ -224,7 +225,7 @@ func (s *chatStream) release(index int64) (out []event) {
 		}
 		no := s.check(f.call)
 		if no == nil {
-			out = append(out, s.chunk(index, f.delta(len(out))))
+			out, c.sent = append(out, s.chunk(index, f.delta(c.sent))), c.sent+1
 		} else if whole := gjson.Parse(f.delta(0)); f.kind == "function_call" {
 			refusals, message = append(refusals, no), with(message, f.kind, whole.Get(f.kind).Raw)
 		} else {
