@@ -59,6 +59,9 @@ func readSender(header func(string) string, key ...string) sender {
 	return k
 }
 
+// keyless reports whether the sender's key could be guessed, as that for a local server can.
+func (k sender) keyless() bool { return len(strings.TrimSpace(k.key)) < minRandom }
+
 func storedKey(id string) linkKey { return linkKey{Digest: turn.DigestOf("stored", id)} }
 
 // identify finds the conversation that a request belongs to.
@@ -107,7 +110,7 @@ type head struct {
 }
 
 func (c *conversation) keyOf(size int, parts ...string) linkKey {
-	return linkKey{turn.DigestOf(append(parts, c.client.key, c.client.user)...), size < turn.Short && len(strings.TrimSpace(c.client.key)) < minRandom}
+	return linkKey{turn.DigestOf(append(parts, c.client.key, c.client.user)...), size < turn.Short && c.client.keyless()}
 }
 
 func (c *conversation) headKey(h head) linkKey { return c.keyOf(h.size, "head", string(h.all[:])) }

@@ -135,6 +135,17 @@ func TestSignedThinkingIsFilteredAndGoesBackAsItWas(t *testing.T) {
 	}
 }
 
+func TestASealMadeWithNoKeyOpensInNoOtherProcess(t *testing.T) {
+	defer func(was string) { processSecret = was }(processSecret)
+	for key, opens := range map[string]bool{"": false, "Bearer ollama": false, "Bearer sk-8f3Kq0Zr5Tb1Xw7N": true} {
+		sealed := sender{key: key}.sealer().Seal(nil, nil, []byte(thought), nil)
+		processSecret += "of another"
+		if _, err := (sender{key: key}).sealer().Open(nil, nil, sealed, nil); (err == nil) != opens {
+			t.Errorf("under %q: %v", key, err)
+		}
+	}
+}
+
 func TestSignedReasoningInChatGoesBackAsItWas(t *testing.T) {
 	r := newRig(t, "")
 	r.replies(false, `{"choices":[{"message":{"role":"assistant","content":"Done.","reasoning_details":[{"text":`+quote(thought)+`,"signature":"c2ln"}]}}]}`)

@@ -3,6 +3,7 @@ package gateway
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/rand"
 	"encoding/base64"
 	"strings"
 
@@ -18,10 +19,15 @@ import (
 // which a rare first byte makes quick.
 const sealMark = "~tollhouse-sealed:"
 
+var processSecret = rand.Text()
+
 // sealer is keyed by the client's key for the provider, which comes with each
-// request and which no reader of a reply has.
+// request and which no reader of a reply has. Without one, only this process can open a seal.
 func (k sender) sealer() cipher.AEAD {
 	key := turn.DigestOf("reasoning", k.key)
+	if k.keyless() {
+		key = turn.DigestOf("reasoning", k.key, processSecret)
+	}
 	// These fail only for a key or a block of another size.
 	block, _ := aes.NewCipher(key[:])
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
