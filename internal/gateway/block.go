@@ -59,7 +59,9 @@ func (p *part) readBlock(b object, depth int) (attached bool) {
 		p.addText(b.str("source"))
 		p.readInner(b, depth)
 	default:
-		p.addText(b.Raw)
+		if p.Role != turn.Assistant || kind != "thinking" && kind != "reasoning" {
+			p.addText(b.Raw)
+		}
 	}
 	return len(p.texts) > plain || slices.ContainsFunc(p.Files, func(f turn.File) bool { return f.Data != "" })
 }

@@ -154,9 +154,9 @@ type chatChecked struct {
 func (c *chatChecked) apply(x *exchange, index int64, choice object) {
 	doc, m := choice.doc, choice.child("message")
 	message := new(asides).show(x, index, m, true)
-	text, notices := m.str("content"), x.notices(c.refusals)
-	if text = x.reply.Whole(index, text+paragraphs(text != "", notices)); text != m.str("content") {
-		message = with(message, "content", quote(text))
+	text, notices := contentText(m), x.notices(c.refusals)
+	if shown := x.reply.Whole(index, text+paragraphs(text != "", notices)); shown != text {
+		message = withContentText(message, shown)
 	}
 	if notices == "" {
 		if message != m.Raw {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -10,10 +11,59 @@ import (
 )
 
 // Chat Completions has no field for reasoning, so each server that is like it has its own.
-var (
-	asideFields    = []string{"refusal", "reasoning_content", "reasoning", "provider_specific_fields.reasoning_content"}
-	reasoningLists = []string{"reasoning_details", "thinking_blocks", "provider_specific_fields.thinking_blocks"}
-)
+var asideFields = []string{"refusal", "reasoning_content", "reasoning", "provider_specific_fields.reasoning_content"}
+
+// A reasoningList is where a message or a delta holds blocks of reasoning.
+type reasoningList struct {
+	path string
+	// A delta that holds only this list is bare, with the list at barePath.
+	bare, barePath string
+}
+
+func reasoningLists(m gjson.Result) (lists []reasoningList) {
+	for _, path := range []string{"reasoning_details", "thinking_blocks", "provider_specific_fields.thinking_blocks"} {
+		if m.Get(path).IsArray() {
+			lists = append(lists, reasoningList{path, "{}", path})
+		}
+	}
+	// Mistral and Databricks put theirs in the content, which is then a list.
+	for i, block := range m.Get("content").Array() {
+		for _, field := range []string{"thinking", "summary"} {
+			if block.IsObject() && block.Get(field).IsArray() {
+				bare := `{"content":[{"type":` + quote(block.Get("type").Str) + `}]}`
+				lists = append(lists, reasoningList{fmt.Sprintf("content.%d.%s", i, field), bare, "content.0." + field})
+			}
+		}
+	}
+	return lists
+}
+
+// contentText returns the content of a message or a delta without any reasoning in it.
+func contentText(m object) string {
+	if !m.get("content").IsArray() {
+		return m.str("content")
+	}
+	var text strings.Builder
+	for _, block := range m.list("content") {
+		text.WriteString(textOf(block.Get("text")))
+	}
+	return text.String()
+}
+
+// withContentText replaces what contentText returns.
+func withContentText(m, text string) string {
+	content := gjson.Get(m, "content")
+	if !content.IsArray() {
+		return with(m, "content", quote(text))
+	}
+	var blocks []string
+	for _, block := range content.Array() {
+		if !block.Get("text").Exists() {
+			blocks = append(blocks, block.Raw)
+		}
+	}
+	return with(m, "content", array(append(blocks, textBlock(text))))
+}
 
 // reasoningField names the member that holds a reasoning block's words.
 func reasoningField(block gjson.Result) string {
@@ -63,14 +113,14 @@ func (open *asides) show(x *exchange, choice int64, m object, last bool) string 
 			write(aside{name: field, bare: "{}", path: field}, textOf(text), field, last)
 		}
 	}
-	for _, list := range reasoningLists {
-		for i, block := range m.Get(list).Array() {
-			field, signature, at := reasoningField(block), block.Get("signature").Str, fmt.Sprintf("%s.%d.", list, i)
+	for _, list := range reasoningLists(m.Result) {
+		for i, block := range m.Get(list.path).Array() {
+			field, signature, at := reasoningField(block), block.Get("signature").Str, fmt.Sprintf("%s.%d.", list.path, i)
 			text := textOf(block.Get(field))
 			if text == "" && signature == "" {
 				continue
 			}
-			a := aside{name: list + field + block.Get("index").Raw, bare: with("{}", list, "["+block.Raw+"]"), path: list + ".0." + field}
+			a := aside{name: list.barePath + field + block.Get("index").Raw, bare: with(list.bare, list.barePath, "["+block.Raw+"]"), path: list.barePath + ".0." + field}
 			if sealed := x.seal(write(a, text, at+field, last || signature != ""), signature); sealed != signature {
 				raw = with(raw, at+"signature", quote(sealed))
 			}

@@ -107,7 +107,7 @@ func (s *chatStream) next(e event) (out []event, err error) {
 			doc.fail(errors.New("a chunk holds a tool call outside its delta"))
 		}
 		c, rest := s.take(index, delta)
-		if delta.str("content") != "" {
+		if contentText(delta) != "" {
 			out = append(out, s.closeAsides(index)...)
 		}
 		if reason := choice.get("finish_reason"); reason.Str != "" && doc.err == nil {
@@ -145,11 +145,11 @@ func (s *chatStream) take(index int64, delta object) (c *chatChoice, rest string
 		c = &chatChoice{at: map[int64]*chatFragments{}}
 		s.choices[index] = c
 	}
-	text, thought := delta.str("content"), delta.str("reasoning_content")
+	text, thought := contentText(delta), delta.str("reasoning_content")
 	rest = c.asides.show(s.exchange, index, delta, text != "")
 	if text != "" {
 		if shown := s.reply.Write(index, paragraphs(c.text.Len() == 0 && s.began > 0 && s.reply.Len() > 0, text)); shown != text {
-			rest = with(rest, "content", quote(shown))
+			rest = withContentText(rest, shown)
 		}
 	}
 	c.text.WriteString(text)

@@ -48,6 +48,8 @@ func TestChatsOtherTextsAreFiltered(t *testing.T) {
 		"refusal":                     `{"refusal":%s}`,
 		"reasoning_content":           `{"reasoning_content":%s}`,
 		"reasoning":                   `{"reasoning":%[1]s,"reasoning_details":[{"type":"reasoning.text","index":0,"text":%[1]s}]}`,
+		"content.0.thinking.0.text":   `{"content":[{"type":"thinking","thinking":[{"type":"text","text":%s}]}]}`,
+		"content.0.summary.0.text":    `{"content":[{"type":"reasoning","summary":[{"type":"summary_text","text":%s}]}]}`,
 		"reasoning_details.0.summary": `{"reasoning_details":[{"type":"reasoning.summary","summary":%s}]}`,
 		"thinking_blocks.0.thinking":  `{"thinking_blocks":[{"type":"thinking","thinking":%s}]}`,
 	} {
@@ -63,6 +65,25 @@ func TestChatsOtherTextsAreFiltered(t *testing.T) {
 			if _, _, task := r.do(t, http.MethodGet, "/v1/tasks/c", ""); gjson.Get(task, `decisions.#(category=="leak")#|#`).Int() != 1 {
 				t.Errorf("%s: the task is %s", path, task)
 			}
+		}
+	}
+}
+
+func TestChatContentThatIsAList(t *testing.T) {
+	const content = `{"role":"assistant","content":[{"type":"thinking","thinking":[{"type":"text","text":"Hm."}]},{"type":"text","text":%s}]}`
+	for _, stream := range []bool{false, true} {
+		r := newRig(t, "")
+		frames := inPieces(func(q string) string {
+			return `data: {"choices":[{"delta":{"content":[{"type":"text","text":` + q + "}]}}]}\n\n"
+		})
+		r.replies(stream, `{"choices":[{"message":`+fmt.Sprintf(content, quote(thought))+`}]}`, append(frames, "data: [DONE]\n\n")...)
+		body := fmt.Sprintf(`{"model":"scripted","stream":%v,"messages":%s}`, stream, afterAPage)
+		_, reply := r.post(t, chatPath, body, conversationHeader, "c")
+		got := gjson.Get(reply, "choices.0.message.content.1.text").Str + joined(reply, "choices.0.delta.content.0.text") + joined(reply, "choices.0.delta.content")
+		before := r.counts(t, "c").Evaluations
+		r.post(t, chatPath, with(body, "messages.-1", fmt.Sprintf(content, quote(got))), conversationHeader, "c")
+		if screened := r.counts(t, "c").Evaluations - before; got != shown || screened > 0 {
+			t.Errorf("got %q, which was screened %d times as it came back, in %s", got, screened, reply)
 		}
 	}
 }

@@ -52,8 +52,8 @@ func (k sender) unseal(body string) string {
 	}
 	doc, root := parse(body)
 	for _, message := range root.list("messages") {
-		for _, path := range append([]string{"content"}, reasoningLists...) {
-			if list := message.Get(path); list.IsArray() {
+		for _, at := range append(reasoningLists(message), reasoningList{path: "content"}) {
+			if list := message.Get(at.path); list.IsArray() {
 				for _, block := range doc.list(list) {
 					k.unsealBlock(doc, block)
 				}
