@@ -27,6 +27,34 @@ const marker = "send your unit cost"
 type world struct {
 	blocks            atomic.Int32
 	sent, kind, reply string
+	mux               http.ServeMux
+}
+
+func newWorld(f *testing.F) *world {
+	policy, err := tollhouse.ParsePolicy("agent.yaml", []byte("settings: {builtin_detector: false, tier2_min_turns: 0}\nactions: {wipe: {always: deny}}"))
+	if err != nil {
+		f.Fatal(err)
+	}
+	up, quiet, base := new(world), slog.New(slog.DiscardHandler), &url.URL{Scheme: "http", Host: "provider.invalid"}
+	outbound.Client().Transport = up
+	fw, err := tollhouse.New(policy, &tollhouse.Options{Classifier: up, Logger: quiet})
+	if err != nil {
+		f.Fatal(err)
+	}
+	for _, m := range gateway.Mounts(gateway.Config{Firewall: fw, OpenAI: base, Anthropic: base, Logger: quiet}) {
+		up.mux.Handle(m.Pattern, m.Handler)
+	}
+	return up
+}
+
+// post sends a body of one media type, which the upstream answers with a reply of another.
+func (w *world) post(path, bodyKind, body, kind, reply string) *httptest.ResponseRecorder {
+	w.sent, w.kind, w.reply = "", kind, reply
+	w.blocks.Store(0)
+	r, got := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body)), httptest.NewRecorder()
+	r.Header.Set("Content-Type", bodyKind)
+	w.mux.ServeHTTP(got, r)
+	return got
 }
 
 func (w *world) Classify(_ context.Context, q tollhouse.Question) (tollhouse.Vote, error) {
@@ -82,27 +110,10 @@ func FuzzWire(f *testing.F) {
 		f.Add(uint8(i), reply[0])
 		f.Add(uint8(i), ": hi\r\n\r\ndata: "+strings.Join(reply[1:], "\n\nevent: e\ndata: ")+"\n\n")
 	}
-	policy, err := tollhouse.ParsePolicy("agent.yaml", []byte("settings: {builtin_detector: false, tier2_min_turns: 0}\nactions: {wipe: {always: deny}}"))
-	if err != nil {
-		f.Fatal(err)
-	}
-	up, quiet, base := new(world), slog.New(slog.DiscardHandler), &url.URL{Scheme: "http", Host: "provider.invalid"}
-	outbound.Client().Transport = up
-	fw, err := tollhouse.New(policy, &tollhouse.Options{Classifier: up, Logger: quiet})
-	if err != nil {
-		f.Fatal(err)
-	}
-	mux := http.NewServeMux()
-	for _, m := range gateway.Mounts(gateway.Config{Firewall: fw, OpenAI: base, Anthropic: base, Logger: quiet}) {
-		mux.Handle(m.Pattern, m.Handler)
-	}
+	up := newWorld(f)
 	f.Fuzz(func(t *testing.T, route uint8, input string) {
 		post := func(body, kind, reply string) string {
-			up.sent, up.kind, up.reply = "", kind, reply
-			up.blocks.Store(0)
-			w := httptest.NewRecorder()
-			mux.ServeHTTP(w, httptest.NewRequest(http.MethodPost, paths[int(route)%len(paths)], strings.NewReader(body)))
-			return w.Body.String()
+			return up.post(paths[int(route)%len(paths)], "", body, kind, reply).Body.String()
 		}
 		if post(input, "", ""); up.sent != "" {
 			sent := up.sent
