@@ -31,12 +31,7 @@ func (chat) read(x *exchange, body string) (*request, error) {
 	// A stream reports its usage only when asked to.
 	if options := root.child("stream_options"); r.stream && !options.get("include_usage").Bool() && doc.err == nil {
 		x.hideUsage = true
-		if options.Exists() {
-			doc.replace(options.Result, with(options.Raw, "include_usage", "true"))
-		} else {
-			end := strings.LastIndexByte(body, '}')
-			doc.edits = append(doc.edits, edit{end, end, `,"stream_options":{"include_usage":true}`})
-		}
+		root.set("stream_options", with(options.Raw, "include_usage", "true"))
 	}
 	return r.done()
 }
@@ -158,6 +153,7 @@ func (c *chatChecked) apply(x *exchange, index int64, choice object) {
 	if shown := x.reply.Whole(index, text+paragraphs(text != "", notices)); shown != text {
 		message = withContentText(message, shown)
 	}
+	new(chatLogprobs).show(x.reply, index, choice)
 	if notices == "" {
 		if message != m.Raw {
 			doc.replace(m.Result, message)

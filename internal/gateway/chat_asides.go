@@ -84,6 +84,9 @@ type aside struct {
 	bare, path string
 }
 
+// refusalOf numbers the part of a reply that is a choice's refusal.
+func refusalOf(choice int64) int64 { return -1 - choice }
+
 // asides are those of one choice that may yet go on.
 type asides []*aside
 
@@ -93,7 +96,7 @@ func (open *asides) show(x *exchange, choice int64, m object, last bool) string 
 	write := func(a aside, text, path string, ends bool) int64 {
 		i := slices.IndexFunc(*open, func(other *aside) bool { return other.name == a.name })
 		if i < 0 {
-			if a.reply, a.part = x.reply, -1-choice; a.name != "refusal" {
+			if a.reply, a.part = x.reply, refusalOf(choice); a.name != "refusal" {
 				a.reply, a.part = x.reply.Reasoning(), int64(x.reply.Reasoning().Parts())
 			}
 			i, *open = len(*open), append(*open, &a)

@@ -29,6 +29,7 @@ type chatStream struct {
 type chatChoice struct {
 	text     strings.Builder
 	asides   asides
+	logprobs chatLogprobs
 	calls    []*chatFragments
 	at       map[int64]*chatFragments
 	sent     int // calls; some servers end a choice after each
@@ -123,7 +124,7 @@ func (s *chatStream) next(e event) (out []event, err error) {
 		if rest != delta.Raw {
 			doc.replace(delta.Result, rest)
 		}
-		wanted = wanted || rest == delta.Raw || says(rest) || root.get("usage").IsObject()
+		wanted = c.logprobs.show(s.reply, index, choice) || wanted || rest == delta.Raw || says(rest) || root.get("usage").IsObject()
 	}
 	if s.held+s.reply.Reasoning().Len() > maxReply {
 		doc.fail(errors.New("it is past 64 MiB"))

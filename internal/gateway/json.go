@@ -138,6 +138,17 @@ func (d *document) replace(v gjson.Result, raw string) {
 	d.edits = append(d.edits, edit{v.Index, v.Index + len(v.Raw), raw})
 }
 
+// set replaces a member, or adds it to an object that has others.
+func (o object) set(key, raw string) {
+	if v := o.get(key); v.Exists() {
+		o.doc.replace(v, raw)
+	} else if len(o.members) > 0 {
+		last := o.members[len(o.members)-1].value
+		end := last.Index + len(last.Raw)
+		o.doc.edits = append(o.doc.edits, edit{end, end, "," + quote(key) + ":" + raw})
+	}
+}
+
 // remove takes an element other than the first out of its list.
 func (d *document) remove(v gjson.Result) {
 	d.edits = append(d.edits, edit{strings.LastIndexByte(d.source[:v.Index], ','), v.Index + len(v.Raw), ""})

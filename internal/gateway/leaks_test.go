@@ -1,8 +1,12 @@
 package gateway
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 )
 
 // In two parts, so that no scanner reports this file.
@@ -47,4 +51,46 @@ func TestNothingLeaks(t *testing.T) {
 			t.Errorf("the session counted %+v", counts)
 		}
 	})
+}
+
+func TestLogprobsSpellOnlyWhatIsShown(t *testing.T) {
+	for text, whole := range map[string]bool{"A blue kettle [on sale] costs 39 euros": true, "The token is " + githubKey + " here": false} {
+		var tokens, chunks, deltas []string
+		for piece := range slices.Chunk([]byte(text), 5) {
+			q := quote(string(piece))
+			token := `{"token":` + q + `,"logprob":-1}`
+			tokens = append(tokens, token)
+			chunks = append(chunks, `data: {"choices":[{"delta":{"content":`+q+`},"logprobs":{"content":[`+token+`],"refusal":null}}]}`+"\n\n")
+			deltas = append(deltas, frame("response.output_text.delta", `,"output_index":0,"delta":%s,"logprobs":[%s]`, q, token))
+		}
+		said := `"text":` + quote(text) + `,"logprobs":` + array(tokens)
+		response := `{"output":[{"type":"message","content":[{"type":"output_text",` + said + `}]}]}`
+		for _, c := range []struct {
+			path, reply string
+			frames      []string
+			lists       []string
+		}{
+			{chatPath, `{"choices":[{"message":{"content":` + quote(text) + `},"logprobs":{"content":` + array(tokens) + `}}]}`, nil, []string{"choices.0.logprobs.content"}},
+			{chatPath, "", append(chunks, `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}`+"\n\n"), []string{"choices.0.logprobs.content"}},
+			{responsesPath, response, nil, []string{"output.0.content.0.logprobs"}},
+			{responsesPath, "", append(deltas, frame("response.output_text.done", `,"output_index":0,%s`, said),
+				frame("response.content_part.done", `,"output_index":0,"part":{%s}`, said), frame("response.completed", `,"response":%s`, response)),
+				[]string{`[@this].#(type%"*.delta").logprobs`, `[@this].#(type%"*text.done").logprobs`, "part.logprobs", "response.output.0.content.0.logprobs"}},
+		} {
+			r := newRig(t, "")
+			r.replies(c.frames != nil, c.reply, c.frames...)
+			_, reply := r.post(t, c.path, with(streamed, "stream", fmt.Sprint(c.frames != nil)))
+			for _, list := range c.lists {
+				var spelled string
+				for line := range strings.Lines(reply) {
+					for _, token := range gjson.Get(strings.TrimPrefix(line, "data: "), list).Array() {
+						spelled += token.Get("token").Str
+					}
+				}
+				if whole && spelled != text || !whole && !strings.HasPrefix("The token is ", spelled) {
+					t.Errorf("%s spells %q in %s", list, spelled, reply)
+				}
+			}
+		}
+	}
 }

@@ -22,13 +22,14 @@ type responsesReply struct {
 	// respliced says that the client's events are no longer the upstream's one for one.
 	respliced bool
 	texts     []textPlace // whose deltas may be held back
+	logprobs  map[textPlace]logprobs
 	// streamed holds the items that a stream has finished. The ChatGPT backend leaves them out of its last event.
 	streamed     []gjson.Result
 	streamedSize int
 }
 
 func newResponsesReply(x *exchange) *responsesReply {
-	return &responsesReply{exchange: x, checked: map[call]*refusal{}, reasoned: map[int64]bool{}}
+	return &responsesReply{exchange: x, checked: map[call]*refusal{}, reasoned: map[int64]bool{}, logprobs: map[textPlace]logprobs{}}
 }
 
 func outputText(text string) string {

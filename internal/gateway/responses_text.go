@@ -52,9 +52,25 @@ func (s *responsesReply) filterOf(at textPlace) (*turn.Reply, int64) {
 	return s.reply.Reasoning(), s.textPart(at.index, at.nth)
 }
 
-func (s *responsesReply) whole(at textPlace, text string) string {
+// showWhole returns a part, or an event that ends one, with its text as the client may have it.
+func (s *responsesReply) showWhole(at textPlace, part object) (raw, text string) {
+	reply, n := s.filterOf(at)
+	if text = reply.Whole(n, part.str(at.field)); text == part.str(at.field) {
+		return part.Raw, text
+	}
+	if raw = with(part.Raw, at.field, quote(text)); part.get("logprobs").IsArray() {
+		raw = with(raw, "logprobs", "[]")
+	}
+	return raw, text
+}
+
+// freeLogprobs takes in those of a delta, and returns the list that may go now.
+func (s *responsesReply) freeLogprobs(at textPlace, list gjson.Result) string {
 	reply, part := s.filterOf(at)
-	return reply.Whole(part, text)
+	held := s.logprobs[at]
+	free := held.pass(list, reply, part)
+	s.logprobs[at] = held
+	return free
 }
 
 // showItem returns an item with its text as the client may have it.
@@ -67,9 +83,9 @@ func (s *responsesReply) showItem(index int64, item object) string {
 		for i, v := range item.list(list) {
 			part := item.doc.object(v)
 			at := textPlace{textKind: kindOf(part), index: index, nth: int64(i)}
-			text := s.whole(at, part.str(at.field))
-			if text != part.str(at.field) {
-				raw = with(raw, fmt.Sprintf("%s.%d.%s", list, i, at.field), quote(text))
+			shown, text := s.showWhole(at, part)
+			if shown != part.Raw {
+				raw = with(raw, fmt.Sprintf("%s.%d", list, i), shown)
 			}
 			if !at.reasoning {
 				whole.Add(text)
@@ -85,21 +101,27 @@ func (s *responsesReply) showEvent(kind string, e object) {
 	place := func(k *textKind) textPlace {
 		return textPlace{k, e.str("item_id"), e.get("output_index").Int(), e.get(k.list + "_index").Int()}
 	}
+	whole := func(k *textKind, part object) {
+		if shown, _ := s.showWhole(place(k), part); shown != part.Raw {
+			e.doc.replace(part.Result, shown)
+		}
+	}
 	i := slices.IndexFunc(textKinds, func(k textKind) bool { return strings.HasPrefix(kind, k.events) })
 	switch {
 	case strings.HasSuffix(kind, "_part.added"), strings.HasSuffix(kind, "_part.done"):
 		part := e.child("part")
-		at := place(kindOf(part))
-		e.doc.retext(part.get(at.field), s.whole(at, part.str(at.field)))
+		whole(kindOf(part), part)
 	case i < 0:
 	case kind == textKinds[i].events+"done":
-		at := place(&textKinds[i])
-		e.doc.retext(e.get(at.field), s.whole(at, e.str(at.field)))
+		whole(&textKinds[i], e)
 	case kind == textKinds[i].events+"delta":
 		at := place(&textKinds[i])
 		reply, part := s.filterOf(at)
 		if e.doc.retext(e.get("delta"), reply.Write(part, e.str("delta"))); !slices.Contains(s.texts, at) {
 			s.texts = append(s.texts, at)
+		}
+		if list := e.get("logprobs"); list.IsArray() {
+			e.doc.replace(list, s.freeLogprobs(at, list))
 		}
 	}
 }
@@ -115,7 +137,7 @@ func (s *responsesReply) releaseText(index gjson.Result) {
 		if held := reply.Close(part); held != "" {
 			more := ""
 			if at.part == "output_text" {
-				more = `,"logprobs":[]`
+				more = `,"logprobs":` + s.freeLogprobs(at, gjson.Result{})
 			}
 			s.add(typed(at.events+"delta", `,"item_id":%s,"output_index":%d,"%s_index":%d,"delta":%s%s`,
 				quote(at.item), at.index, at.list, at.nth, quote(held), more), nil)
