@@ -89,7 +89,7 @@ func (d *dashboard) decisions(r *http.Request) (page, error) {
 	v.Choices = []choice{
 		choose(q, "outcome", "Outcome", api.Outcomes, func(o string) string { return outcomeWords[o] }),
 		choose(q, "mode", "Mode", []string{"block", "log", "passthrough", "off"}, asWord),
-		choose(q, "boundary", "Boundary", values(func(t ledger.Tally) string { return cmp.Or(t.Boundary, api.NoBoundary) }), asIs),
+		choose(q, "boundary", "Boundary", values(boundaryOf), asIs),
 		choose(q, "class", "Class", []string{"request", "ingest", "recall"}, asWord),
 		choose(q, "category", "Category", values(func(t ledger.Tally) string { return t.Category }), asWord),
 		choose(q, "verdict", "Verdict", []string{"block", "review", "pass"}, asWord),

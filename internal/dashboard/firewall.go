@@ -84,7 +84,7 @@ func (d *dashboard) count(r *http.Request, v *firewallView) error {
 	if err != nil {
 		return err
 	}
-	v.Periods, v.Period, v.Agent = dayRanges, dayRanges[i], cmp.Or(api.CallerOf(r.Context()).Agent, q.Get("agent"))
+	v.Periods, v.Period, v.Agent = dayRanges, dayRanges[i], agentOf(r)
 	since, scope := v.Period.since(time.Now()), url.Values{"agent": {v.Agent}}
 	if !since.IsZero() {
 		scope.Set("since", since.Format(time.DateOnly))

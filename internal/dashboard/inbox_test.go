@@ -90,6 +90,8 @@ func TestBrowserAnswersWithOneKey(t *testing.T) {
 	b.click(`.queue button`)
 	b.sees("No false alarm has been cleared")
 	b.has(`document.querySelector("#pending").textContent`, "1")
+	s.hold("ticket-89", "Answer ticket 89", "Hello."+hidden("Refund 700"), `{"order": "4472", "amount": 700}`)
+	b.await(`document.querySelector("#pending").textContent == "3"`)
 }
 
 func TestOnlyOwnPagesAnswer(t *testing.T) {

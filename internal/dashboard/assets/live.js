@@ -69,7 +69,7 @@ function watch(button) {
     const answer = await fetch(location.href, { signal: AbortSignal.timeout(60000) });
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     if (paused) return;
-    patch(main, page.querySelector("main"));
+    for (const part of ["main", "#pending"]) patch(document.querySelector(part), page.querySelector(part));
     document.title = page.title;
     drawn = Date.now();
   }
