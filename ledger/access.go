@@ -33,14 +33,23 @@ func (s Shared) AddKey(ctx context.Context, k AccessKey, hash string) error {
 	})
 }
 
-// RevokeKey removes a key.
+// RevokeKey removes a key. It returns once the servers have had time to read
+// the list again, so that no later outage brings the key back.
 func (s Shared) RevokeKey(ctx context.Context, name string) error {
-	return s.changeKeys(ctx, func(tx *ledgerdb.Tx) error {
+	err := s.changeKeys(ctx, func(tx *ledgerdb.Tx) error {
 		if tx.Int(`DELETE FROM tollhouse_access WHERE name = ? RETURNING 1`, cleanName(name)) == 0 {
 			return fmt.Errorf("there is no key named %.100q: see tollhouse key list", name)
 		}
 		return nil
 	})
+	if err == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(3 * keyListInterval):
+		}
+		s.l.listKeys(ctx)
+	}
+	return err
 }
 
 func (s Shared) changeKeys(ctx context.Context, fn func(*ledgerdb.Tx) error) error {
@@ -60,9 +69,62 @@ func (s Shared) Keys(ctx context.Context) (all []AccessKey, err error) {
 }
 
 // FindKey returns the key that has a hash. If there is none, its name is empty.
+// While the store is down it answers from the last list that was read, so that screening goes on.
 func (s Shared) FindKey(ctx context.Context, hash string) (k AccessKey, err error) {
+	if s.l.keyList.Load() == nil { // From now on the list is kept fresh.
+		s.l.keyList.CompareAndSwap(nil, &keyList{})
+		s.l.listKeys(ctx)
+	}
 	err = s.l.Inbox().glance(ctx, func(tx *ledgerdb.Tx) {
 		tx.Query(func(r ledgerdb.Row) { k = scanAccess(r) }, selectAccess+` WHERE hash = ?`, hash)
 	})
+	if last := s.l.keyList.Load(); err != nil && time.Since(last.read) < keyListLife {
+		if k, ok := last.byHash[hash]; ok {
+			return k, nil
+		}
+	}
 	return k, err
+}
+
+const (
+	keyListInterval = time.Second / 2
+	// keyListLife bounds how long a server that is cut off misses a revocation.
+	keyListLife = 15 * time.Minute
+)
+
+// A keyList has the keys that were valid when it was read.
+type keyList struct {
+	byHash map[string]AccessKey
+	read   time.Time
+}
+
+// listKeys does not wait for the writer, since a store that is full or locked can still be read.
+func (l *Ledger) listKeys(ctx context.Context) {
+	list := &keyList{map[string]AccessKey{}, time.Now()}
+	err := l.db.Do(ctx, ledgerdb.Plan{Wait: longestTurn, Limit: longestTurn}, func(tx *ledgerdb.Tx) error {
+		ready, err := tx.Ready()
+		if ready && tx.Current() {
+			tx.Query(func(r ledgerdb.Row) {
+				hash := r.Text()
+				list.byHash[hash] = scanAccess(r)
+			}, `SELECT hash, name, role, agent, created_at FROM tollhouse_access`)
+		}
+		return err
+	})
+	if err == nil {
+		l.keyList.Store(list)
+	}
+}
+
+func (l *Ledger) keepListingKeys(ctx context.Context) {
+	for ticks := time.Tick(keyListInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			if l.keyList.Load() != nil {
+				l.listKeys(ctx)
+			}
+		}
+	}
 }

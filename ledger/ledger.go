@@ -54,6 +54,7 @@ type Ledger struct {
 	secret  atomic.Pointer[string]
 	owner   atomic.Pointer[string] // an agent's name, once it is known
 	keys    keyring
+	keyList atomic.Pointer[keyList] // nil until an access key is looked up
 	wake    chan struct{}
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -89,6 +90,7 @@ func Open(ctx context.Context, driver ledgerdb.Driver) (*Ledger, error) {
 		go l.write(background, opened)
 		go l.keepErasing(background)
 		go l.keepShelving(background)
+		go l.keepListingKeys(background)
 		select {
 		case err = <-opened:
 		case <-time.After(longestWait):

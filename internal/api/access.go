@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tollhouse/tollhouse/ledger"
 )
@@ -86,8 +85,6 @@ var (
 type access struct {
 	token, operator string // empty for none
 	keys            *ledger.Ledger
-	// known has the keys that were valid when last looked up, so that screening goes on while the ledger is down.
-	known sync.Map
 }
 
 func newAccess(cfg Config) *access {
@@ -114,20 +111,11 @@ func (a *access) holder(ctx context.Context, cookie string, mayBeKey bool) (Call
 	case a.keys == nil || !mayBeKey:
 		return Caller{}, nil
 	}
-	hash := hashOf(cookie)
-	key, err := a.keys.Shared().FindKey(ctx, hash)
-	c := Caller{Name: key.Name, Roles: KeyRoles[key.Role], Agent: key.Agent}
-	if last, ok := a.known.Load(hash); err != nil && ok {
-		return last.(Caller), nil
-	} else if err != nil {
+	key, err := a.keys.Shared().FindKey(ctx, hashOf(cookie))
+	if err != nil {
 		return Caller{}, errKeysUnknown
 	}
-	if c.Name == "" {
-		a.known.Delete(hash)
-	} else {
-		a.known.Store(hash, c)
-	}
-	return c, nil
+	return Caller{Name: key.Name, Roles: KeyRoles[key.Role], Agent: key.Agent}, nil
 }
 
 // identify finds a request's caller. It removes the headers that hold a secret

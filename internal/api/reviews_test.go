@@ -86,7 +86,9 @@ func TestRolesAndReviewRoutes(t *testing.T) {
 
 		must(l.Shared().RevokeKey(t.Context(), "viewer"))
 		wantError(t, call(h, "GET", "/v1/decisions", "", as("viewer")...), 401, "unauthorized", "")
+		must(l.Shared().RevokeKey(t.Context(), "reviewer"))
 		must(l.Close(t.Context()))
+		wantError(t, call(h, "GET", "/v1/policy", "", as("reviewer")...), 503, "unavailable", "cannot be checked")
 		answer[any](t, call(h, "POST", "/v1/inspect", `{"payload": "hi", "cls": "request"}`, as("agent")...), 200)
 	}
 }
