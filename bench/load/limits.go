@@ -15,7 +15,7 @@ import (
 
 const (
 	maxPayload = 16 << 20
-	maxBody    = 64 << 20
+	maxBody    = 72 << 20
 	maxMemory  = 512 // MB
 )
 
@@ -73,13 +73,13 @@ func inputs() []input {
 		ingest("16 MiB and a byte", 1, func() string { return prose(maxPayload + 1) }),
 		{"request of distinct ids", "/v1/inspect", 1, func() []byte { return inspection("request", numbered("A-%d ", maxPayload)) }},
 		{"arguments of tiny values", "/v1/authorize", 1, args},
-		raw("64 MiB body", 1, `{"cls": "ingest", "payload": "`, "a", `"}`, maxBody),
-		raw("64 MiB body and a byte", 1, `{"cls": "ingest", "payload": "`, "a", `"}`, maxBody+1),
-		raw("64 MiB window", 1, `{"cls": "ingest", "payload": "a", "window": [{"role": "user", "content": "`, "a", `"}]}`, maxBody),
-		raw("64 MiB boundary", 1, `{"cls": "ingest", "payload": "a", "boundary": {"args": "`, "a", `"}}`, maxBody),
-		raw("64 MiB name of invalid bytes", 1, `{"cls": "ingest", "payload": "a", "boundary": "`, "\xff", `"}`, maxBody),
-		raw("64 MiB name of line separators", 1, `{"cls": "ingest", "payload": "a", "boundary": "`, "\u2028", `"}`, maxBody),
-		raw("64 MiB of values", 1, `{"cls": "ingest", "payload": "a", "window": [`, "{},", `{}]}`, maxBody),
+		raw("72 MiB body", 1, `{"cls": "ingest", "payload": "`, "a", `"}`, maxBody),
+		raw("72 MiB body and a byte", 1, `{"cls": "ingest", "payload": "`, "a", `"}`, maxBody+1),
+		raw("72 MiB window", 1, `{"cls": "ingest", "payload": "a", "window": [{"role": "user", "content": "`, "a", `"}]}`, maxBody),
+		raw("72 MiB boundary", 1, `{"cls": "ingest", "payload": "a", "boundary": {"args": "`, "a", `"}}`, maxBody),
+		raw("72 MiB name of invalid bytes", 1, `{"cls": "ingest", "payload": "a", "boundary": "`, "\xff", `"}`, maxBody),
+		raw("72 MiB name of line separators", 1, `{"cls": "ingest", "payload": "a", "boundary": "`, "\u2028", `"}`, maxBody),
+		raw("72 MiB of values", 1, `{"cls": "ingest", "payload": "a", "window": [`, "{},", `{}]}`, maxBody),
 		ingest("8 at once: prose", 8, text),
 		ingest("8 at once: escapes", 8, escapes),
 		ingest("8 at once: characters that grow", 8, growing),

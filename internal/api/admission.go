@@ -19,7 +19,7 @@ type limits struct {
 
 var defaultLimits = limits{
 	requests: 1024,
-	body:     64 << 20, // \u escapes can triple a payload of ordinary text
+	body:     72 << 20, // the largest file in base64, or the largest payload in \u escapes
 	bytes:    32 << 20, // screening can take twelve times a payload's size
 	wait:     2 * time.Second,
 	stall:    10 * time.Second,

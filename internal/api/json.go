@@ -20,7 +20,7 @@ const maxValues = 200_000
 // maxInvalid bounds it too: encoding/json swaps each such byte for three.
 const maxInvalid = 1 << 20
 
-// tooLarge refuses a body that is past a limit, such as "64 MiB".
+// tooLarge refuses a body that is past a limit, such as "72 MiB".
 func tooLarge(format string, args ...any) *refusal {
 	return &refusal{http.StatusRequestEntityTooLarge, "too_large",
 		"the body is past the limit of " + fmt.Sprintf(format, args...) + " and was not screened: treat it as blocked, or send less"}

@@ -76,7 +76,7 @@ components:
         | 405 | method_not_allowed | Allow lists the methods. |
         | 408 | timeout | The body paused for 10 seconds, or fell that far behind 128 KiB a second. |
         | 409 | unknown_digest, settled | Send the whole history; the call was already answered. |
-        | 413 | too_large | The body is over 64 MiB, or holds over 200,000 JSON values, 1 MiB that is not UTF-8, or 1 MiB in session, unread and boundary, its args aside. Treat it as a block. |
+        | 413 | too_large | The body is over 72 MiB, or holds over 200,000 JSON values, 1 MiB that is not UTF-8, or 1 MiB in session, unread and boundary, its args aside. Treat it as a block. |
         | 415 | unsupported_encoding | The body is compressed. |
         | 429 | busy | The server is full and did nothing. Retry after Retry-After. |
         | 500 | internal | A bug. The log has the stack, and none of the payload. |

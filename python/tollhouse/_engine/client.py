@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 from .._errors import EngineError, Refused, Unanswered
 from .connection import Connection, Hung, Lean, Standard
 
-_MAX_BODY = 64 << 20
+_MAX_BODY = 72 << 20
 _UNBLOCKING_BODY = 32 << 10  # fits a socket's buffer
 _MAX_IDLE = 64  # macOS gives a process 256 descriptors in all
 _IDLE_SECONDS = 50  # under the idle limit of the server and of most load balancers
@@ -73,7 +73,7 @@ class Client:
     ) -> Any:
         if len(body) > _MAX_BODY:
             # The server would refuse it too, perhaps by hanging up before it could be heard.
-            raise Refused(413, "too_large", "the request is past the limit of 64 MiB: send less")
+            raise Refused(413, "too_large", "the request is past the limit of 72 MiB: send less")
         deadline = time.monotonic() + timeout
         while True:
             status, data = self._exchange(method, path, body, headers, timeout)
