@@ -76,6 +76,14 @@ type TaskQuery struct {
 	Ascending    bool
 	Cursor       string // what the previous page returned as next
 	Limit        int    // zero means 50; at most 1,000
+
+	concerns *string // an agent: only its tasks, and those that name none
+}
+
+// StuckTasks returns the first 1,000 running tasks that went silent since a time, and are an agent's or name none.
+func (in Inbox) StuckTasks(ctx context.Context, agent string, silent time.Duration, since time.Time) ([]Task, error) {
+	tasks, _, err := in.l.Tasks(ctx, TaskQuery{Stuck: silent, Since: since, Ascending: true, Limit: 1000, concerns: &agent})
+	return tasks, err
 }
 
 // Tasks returns a page of tasks, and the cursor of the next page if there is one.
@@ -206,6 +214,9 @@ func (q TaskQuery) filter(contains func([]string) (string, string)) (f filter, w
 	f.add(q.Visited != "", `(SELECT 1 FROM task_transitions v WHERE v.thread_id = tollhouse_tasks.thread_id AND v.to_phase = ? LIMIT 1) IS NOT NULL`, cleanName(q.Visited))
 	f.add(q.Phase != "", `phase = ?`, cleanName(q.Phase))
 	f.add(q.Agent != "", `agent = ?`, cleanName(q.Agent))
+	if q.concerns != nil {
+		f.add(true, `agent IN ('', ?)`, cleanName(*q.concerns))
+	}
 	f.add(q.Blocked, `blocks > 0`)
 	f.add(q.Stuck > 0, `state = 'running' AND updated_at < ?`, time.Now().Add(-q.Stuck).UnixMicro())
 	if q.Stuck > 0 && len(wanted) > 1 {

@@ -265,9 +265,8 @@ func (c *courier) findStuck(ctx context.Context, now time.Time) {
 	}) != nil {
 		return
 	}
-	tasks, _, _ := c.Ledger.Tasks(ctx, ledger.TaskQuery{Stuck: c.StuckAfter, Since: since, Ascending: true, Limit: 1000})
-	// A task that no firewall has touched names no agent.
-	if tasks = slices.DeleteFunc(tasks, func(t ledger.Task) bool { return t.Agent != "" && t.Agent != c.Agent }); len(tasks) == 0 {
+	tasks, _ := c.Ledger.Inbox().StuckTasks(ctx, c.Agent, c.StuckAfter, since)
+	if len(tasks) == 0 {
 		return
 	}
 	_ = c.change(ctx, true, true, func(o *outbox) { // The next look finds them again.

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -128,6 +129,9 @@ func TestABurstIsSummedUp(t *testing.T) {
 func TestAStuckTaskIsReportedOnce(t *testing.T) {
 	c := newChat(t)
 	got := c.process(func(_ *Notifier, l *ledger.Ledger) {
+		for i := range 1001 {
+			l.RecordEntry(t.Context(), ledger.Entry{ThreadID: strconv.Itoa(i), ToPhase: "plan", Agent: "another", At: time.Now().Add(-3 * time.Hour), Async: true})
+		}
 		l.RecordEntry(t.Context(), ledger.Entry{ThreadID: "busy", ToPhase: "plan"})
 		l.RecordEntry(t.Context(), ledger.Entry{ThreadID: "a b", ToPhase: "plan", At: time.Now().Add(-2 * time.Hour)})
 	})
