@@ -33,8 +33,10 @@ func loadPins(path string) (*mcpguard.Pins, error) {
 	}
 	defer f.Close()
 	src, err := text.Read(f, maxPinFile)
-	if err == nil && strings.TrimSpace(src) != "" {
-		if err = text.CheckJSON(src); err == nil && json.Unmarshal([]byte(src), &digests) != nil {
+	if err == nil && strings.TrimSpace(src) == "" { // We never write that, so pins may have been lost.
+		err = errors.New("it is empty")
+	} else if err == nil {
+		if err = text.CheckJSON(src); err == nil && (json.Unmarshal([]byte(src), &digests) != nil || digests == nil) {
 			err = errors.New("it is not an object of tools' names and digests")
 		}
 	}

@@ -128,12 +128,21 @@ func TestMCPPinsOutliveARun(t *testing.T) {
 }
 
 func TestMCPUsage(t *testing.T) {
+	pins := func(content string) []string {
+		path := filepath.Join(t.TempDir(), "pins.json")
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return []string{"--pin-file", path, "--", "server"}
+	}
 	for want, args := range map[string][]string{
 		"name one server":         {},
 		"cannot start the server": {"--", filepath.Join(t.TempDir(), "missing")},
 		"not a URL":               {"--url", "shop"},
 		"is not set":              {"--url", "http://127.0.0.1:0", "--header", "X-Key: ${NO_SUCH_KEY}"},
 		"line 1 is not JSON":      {"--pin-file", "mcp.go", "--", "server"},
+		"it is empty: mend it":    pins("\n"),
+		"it is not an object":     pins("null"),
 		"only for --url":          {"--header", "A: b", "--", "server"},
 	} {
 		var stdout, stderr strings.Builder

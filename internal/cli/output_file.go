@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -26,7 +27,12 @@ func replaceFile(path string, data []byte) error {
 	}
 	draft := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
 	defer os.Remove(draft)
-	if err := os.WriteFile(draft, data, 0o644); err != nil {
+	f, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil { // Unsynced, a power cut could leave it empty.
 		return err
 	}
 	return os.Rename(draft, path)
