@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tollhouse/tollhouse/internal/action/place"
 	"github.com/tollhouse/tollhouse/internal/action/risk"
 	"github.com/tollhouse/tollhouse/internal/hook"
 )
@@ -22,6 +23,7 @@ type attachment struct {
 	agent   *hook.Agent
 	file    string
 	project bool
+	root    string // the repository's, with project
 	command hook.Command
 }
 
@@ -61,7 +63,8 @@ func settingsCommand(run func(*cobra.Command, attachment) error, cmd *cobra.Comm
 			if err != nil {
 				return err
 			}
-			t.file = t.agent.SettingsFile(risk.Repository(dir))
+			t.root = risk.Repository(dir)
+			t.file = t.agent.SettingsFile(t.root)
 		}
 		return run(cmd, t)
 	}
@@ -86,6 +89,22 @@ func ownProgram(shared bool) (string, error) {
 	return listed, nil
 }
 
+// spell gives a file as the settings name it: from the repository's root if it
+// lies there, so that the name holds in every clone.
+func (t attachment) spell(file string) string {
+	path, err := filepath.Abs(file)
+	if err != nil || isPostgres(file) {
+		return file
+	}
+	if t.project {
+		folder, name := filepath.Split(path)
+		if inside, err := filepath.Rel(place.Resolve(t.root), filepath.Join(place.Resolve(folder), name)); err == nil && filepath.IsLocal(inside) {
+			return filepath.ToSlash(inside)
+		}
+	}
+	return path
+}
+
 func (a *app) attach(cmd *cobra.Command, t attachment) error {
 	policy, err := a.hookPolicy(cmd)
 	if err != nil {
@@ -98,11 +117,12 @@ func (a *app) attach(cmd *cobra.Command, t attachment) error {
 		return errors.New("a repository's settings are shared, so --db may hold no password: take it out, and set PGPASSWORD or use ~/.pgpass")
 	}
 	for _, flag := range [][2]string{{"--policy", a.policy}, {"--db", a.db}} {
-		if value := flag[1]; isPostgres(value) {
-			t.command.Flags = append(t.command.Flags, flag[0], value)
-		} else if path, err := filepath.Abs(value); value != "" && err == nil {
-			t.command.Flags = append(t.command.Flags, flag[0], path)
+		if flag[1] != "" {
+			t.command.Flags = append(t.command.Flags, flag[0], t.spell(flag[1]))
 		}
+	}
+	if t.project && len(t.command.Flags) > 0 {
+		t.command.Flags = append(t.command.Flags, "--project")
 	}
 	l, _, err := a.hookLedger(cmd)
 	if err != nil {
@@ -123,8 +143,8 @@ func (a *app) attach(cmd *cobra.Command, t attachment) error {
 	}
 	if t.project {
 		needs := t.command.Program
-		if path, err := filepath.Abs(a.policy); a.policy != "" && err == nil {
-			needs += " and the policy at " + path
+		if a.policy != "" {
+			needs += " and the policy at " + t.spell(a.policy)
 		}
 		todo = append(todo, "Trust this folder when the agent asks. Whoever shares these settings needs "+needs+", or their calls are denied.")
 	}

@@ -20,7 +20,8 @@ import (
 const agentsHelp = "AGENT is claude-code, codex, gemini or copilot."
 
 func newHookCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var project bool
+	cmd := &cobra.Command{
 		Use:   "hook AGENT [EVENT]",
 		Short: "Answer one event of a coding agent",
 		Long: `Read one hook event from stdin and answer it. "tollhouse attach" has the agent run
@@ -31,6 +32,11 @@ in your state folder. ` + agentsHelp,
 			agent, err := hook.Find(args[0])
 			if err != nil {
 				return err
+			}
+			for _, file := range []*string{&a.policy, &a.db} {
+				if project && filepath.IsLocal(*file) && !isPostgres(*file) && *file != ":memory:" {
+					*file = filepath.Join(agent.Root(), *file)
+				}
 			}
 			// The process is short, and collecting would take a fifth of its time.
 			debug.SetGCPercent(1600)
@@ -46,6 +52,8 @@ in your state folder. ` + agentsHelp,
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&project, "project", false, "start a relative --policy or --db from the root of the agent's repository")
+	return cmd
 }
 
 func (a *app) hookConfig(cmd *cobra.Command) hook.Config {

@@ -36,6 +36,13 @@ func (a *Agent) project(e *event) string {
 	return risk.Repository(dir)
 }
 
+// Root returns the repository in which the agent was started. No event has a say
+// in it, or a shell that moved into a stranger's clone would bring that clone's policy.
+func (a *Agent) Root() string {
+	dir, _ := filepath.Abs(os.Getenv(a.projectVar))
+	return risk.Repository(dir)
+}
+
 // fit returns a policy as it applies to one event.
 func fit(p *tollhouse.Policy, project string, protect []string) *tollhouse.Policy {
 	fitted := *p
