@@ -39,7 +39,7 @@ type Policy struct {
 	// AttackDetectors block a payload when Consensus of them (zero means one) flag it.
 	AttackDetectors []DetectorSettings `yaml:"attack_detectors" json:"attack_detectors,omitzero"`
 	Consensus       int                `yaml:"consensus" json:"consensus,omitzero"`
-	// Actions holds the rules for tool calls, by the tool's exact name.
+	// Actions holds the rules for tool calls, by the tool's name or a pattern.
 	Actions map[string]ActionRule `yaml:"actions,strict" json:"actions,omitzero"`
 
 	warnings []string
@@ -205,7 +205,7 @@ func ParsePolicy(name string, data []byte) (*Policy, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	p := new(Policy)
-	file, err := yamlfile.Read(name, src, p, retiredKeys)
+	file, err := yamlfile.Read(name, src, p, retiredKeys, "actions", "budget")
 	if err != nil {
 		return nil, err
 	}

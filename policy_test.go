@@ -139,11 +139,16 @@ tools: {recall: [a], on_block: {a: redact}}
 
 func TestPolicyErrors(t *testing.T) {
 	for src, want := range map[string]string{
-		"# nothing":                        `:1: the file holds nothing`,
-		"- a":                              `:1: the file holds a list`,
-		"tools:\n  recal: [a]":             `:2: unknown key tools.recal: did you mean "recall"?`,
-		"tools:\n  recall: a":              `:2: tools.recall: found "a": write a list`,
-		"tools:\n  class:\n    a: request": `:3: tools.class.a: "request" is not allowed here: use ingest or recall`,
+		"# nothing":                                 `:1: the file holds nothing`,
+		"- a":                                       `:1: the file holds a list`,
+		"tools:\n  recal: [a]":                      `:2: unknown key tools.recal: did you mean "recall"?`,
+		"budget:\n  task_uds: 1":                    `:2: unknown key budget.task_uds: did you mean "task_usd"?`,
+		"action:\n  pay: {always: ask}":             `:1: unknown key action: did you mean "actions"?`,
+		"budgets: {task_usd: 1}":                    `:1: unknown key budgets: did you mean "budget"?`,
+		"actions: {a: {}}\nactions: {b: {}}":        `:2: actions is also set on line 1`,
+		"actions:\n a: {always: ask}\n a: {}":       `:3: actions.a is also set on line 2`,
+		"tools:\n  recall: a":                       `:2: tools.recall: found "a": write a list`,
+		"tools:\n  class:\n    a: request":          `:3: tools.class.a: "request" is not allowed here: use ingest or recall`,
 		"tools:\n recall: [a]\n class: {a: ingest}": `:3: tools.class.a: the tool is ingest here but`,
 		"tools:\n  on_block: {a: reject}":           `:2: tools.on_block.a: "reject" is not allowed`,
 		"capabilities:\n- tools\n- wings":           `:3: capabilities[1]: "wings" is not allowed`,

@@ -122,7 +122,7 @@ func (f *File) decodeMap(n *node, v reflect.Value, path Path, o options) error {
 	v.Set(reflect.MakeMap(v.Type()))
 	for _, p := range n.pairs {
 		elem := reflect.New(v.Type().Elem()).Elem()
-		if err := f.decode(p.value, elem, path.To(p.key), o); err != nil {
+		if err := f.decodePair(p, elem, path.To(p.key), o); err != nil {
 			return err
 		}
 		v.SetMapIndex(reflect.ValueOf(p.key).Convert(v.Type().Key()), elem)
@@ -136,18 +136,25 @@ func (f *File) decodeStruct(n *node, v reflect.Value, path Path, o options) erro
 		at := path.To(p.key)
 		i := slices.IndexFunc(fields, func(field reflect.StructField) bool { return Key(field) == p.key })
 		if i >= 0 && p.key != "" {
-			if err := f.decode(p.value, v.FieldByIndex(fields[i].Index), at, o.with(fields[i])); err != nil {
+			if err := f.decodePair(p, v.FieldByIndex(fields[i].Index), at, o.with(fields[i])); err != nil {
 				return err
 			}
 		} else if why, ok := f.retired[at.String()]; ok {
 			f.warnf(p.line, "%s has no effect: %s", at, why)
-		} else if o.strict {
+		} else if o.strict || f.inVital(at) {
 			return f.errorf(p.line, "unknown key %s: %s", at, suggest(p.key, keysOf(v.Type())))
 		} else {
 			f.warnf(p.line, "unknown key %s is ignored: %s", at, suggest(p.key, keysOf(v.Type())))
 		}
 	}
 	return nil
+}
+
+func (f *File) decodePair(p pair, v reflect.Value, at Path, o options) error {
+	if p.earlier > 0 && f.inVital(at) {
+		return f.errorf(p.line, "%s is also set on line %d: join the two, so that neither is lost", at, p.earlier)
+	}
+	return f.decode(p.value, v, at, o)
 }
 
 func keysOf(t reflect.Type) []string {

@@ -32,6 +32,8 @@ type pair struct {
 	key   string
 	line  int
 	value *node
+	// earlier is the line of a pair with the same key, which this one replaced.
+	earlier int
 }
 
 func (n *node) count(child *node) {

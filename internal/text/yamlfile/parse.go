@@ -110,7 +110,7 @@ func (r resolver) resolvePairs(n *node, in []*yaml.Node) error {
 		if err := r.adopt(n, value); err != nil {
 			return err
 		}
-		p := pair{key.text, kv[0].Line, value}
+		p := pair{key: key.text, line: kv[0].Line, value: value}
 		switch i, repeated := index[p.key]; {
 		case key.kind > scalar:
 			return r.errorf(p.line, "a key must be text, not %s: put it in quotes", key.describe())
@@ -126,6 +126,7 @@ func (r resolver) resolvePairs(n *node, in []*yaml.Node) error {
 			merged = append(merged, sources...)
 		case repeated:
 			r.warnf(p.line, "%.64q is also set on line %d, which is ignored: keep one of them", p.key, n.pairs[i].line)
+			p.earlier = n.pairs[i].line
 			n.pairs[i] = p
 		default:
 			index[p.key] = len(n.pairs)

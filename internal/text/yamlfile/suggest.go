@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -24,4 +25,10 @@ func suggest(key string, known []string) string {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return fmt.Sprintf("the nearest is %q; the keys here are %s", nearest, strings.Join(known, ", "))
+}
+
+// inVital reports whether a path starts within one letter of a vital section's name.
+func (f *File) inVital(at Path) bool {
+	section := strings.ToLower(fmt.Sprintf("%.64s", at[0]))
+	return slices.ContainsFunc(f.vital, func(name string) bool { return levenshtein.ComputeDistance(section, name) <= 1 })
 }

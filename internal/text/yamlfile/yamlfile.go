@@ -51,6 +51,7 @@ type File struct {
 	name     string
 	root     *node
 	retired  map[string]string
+	vital    []string
 	warnings []warning
 	dropped  int
 }
@@ -62,8 +63,10 @@ type warning struct {
 
 // Read fills the struct that v points to from src. Name appears in messages.
 // Retired maps the paths of keys that no longer count to what to say of them.
-func Read(name, src string, v any, retired map[string]string) (*File, error) {
-	f := &File{name: name, retired: retired}
+// Vital lists the sections of which no part may be lost: an unknown or repeated
+// key in one is an error, and so is a slip in its name.
+func Read(name, src string, v any, retired map[string]string, vital ...string) (*File, error) {
+	f := &File{name: name, retired: retired, vital: vital}
 	root, err := f.parse(src)
 	if err != nil {
 		return nil, err
