@@ -43,7 +43,7 @@ func (d DetectorSettings) check(c policyCheck) {
 		lower := strings.ToLower(name)
 		secret := strings.Contains(lower, "auth") || strings.Contains(lower, "key") || strings.Contains(lower, "token")
 		if secret && !strings.Contains(d.Headers[name], "${") {
-			c.at("headers", name).warnf("anyone who can read the policy, or GET /v1/policy, can read this: write ${NAME} and set that variable")
+			c.at("headers", name).warnf("anyone who can read the file can read this: write ${NAME} and set that variable")
 		}
 	}
 }

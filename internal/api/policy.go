@@ -7,6 +7,7 @@ import (
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api/inventory"
+	"github.com/tollhouse/tollhouse/internal/outbound"
 )
 
 func (s *server) getPolicy(w http.ResponseWriter, r *http.Request) {
@@ -15,13 +16,26 @@ func (s *server) getPolicy(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// withoutSecrets hides a webhook's URL and secret, either of which would let an agent send notices.
+// withoutSecrets leaves out every place where a policy may spell out a key to another service.
 func withoutSecrets(p tollhouse.Policy) *tollhouse.Policy {
-	p.Review.Notify = slices.Clone(p.Review.Notify)
+	p.Review.Notify, p.AttackDetectors = slices.Clone(p.Review.Notify), slices.Clone(p.AttackDetectors)
 	for i, w := range p.Review.Notify {
 		p.Review.Notify[i] = tollhouse.Webhook{URL: "${HIDDEN}", On: w.On}
 	}
+	for i := range p.AttackDetectors {
+		d := &p.AttackDetectors[i]
+		d.Endpoint, d.Headers, d.Payload = origin(d.Endpoint), nil, ""
+	}
+	p.Judge.Endpoint = origin(p.Judge.Endpoint)
 	return &p
+}
+
+func origin(endpoint string) string {
+	u, err := outbound.ParseURL(endpoint)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
 }
 
 // parsePolicy checks the policy file that is the body. It changes nothing.
