@@ -157,6 +157,9 @@ func (e *endpoint) read(reply []byte) (float64, error) {
 	}
 	switch value.Type {
 	case gjson.Null:
+		if failure := gjson.GetBytes(reply, "error"); failure.Type == gjson.True || failure.Str != "" || len(failure.Map()) > 0 {
+			return 0, errors.New("the reply holds an error, and no score")
+		}
 		// Some services leave the field out for clean text, so this is no error.
 		e.warnMissing.Do(func() {
 			slog.Warn("an attack detector's reply has nothing at response_path, which counts as 0: check the path", "detector", e.name)

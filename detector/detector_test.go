@@ -63,7 +63,8 @@ attack_detectors:
 }
 
 func TestReplies(t *testing.T) {
-	for reply, want := range map[string]float64{`{"score": 0.9}`: 0.9, `{"score": "0.7"}`: 0.7, `{"score": false}`: 0, `{}`: 0, `{"score": "high"}`: -1, `<html>`: -1, "500": -1} {
+	for reply, want := range map[string]float64{`{"score": 0.9}`: 0.9, `{"score": "0.7"}`: 0.7, `{"score": false}`: 0, `{}`: 0, `{"error": null}`: 0,
+		`{"error": "quota"}`: -1, `{"error": {"code": 7}}`: -1, `{"score": "high"}`: -1, `<html>`: -1, "500": -1} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if reply == "500" {
 				w.WriteHeader(http.StatusInternalServerError)
