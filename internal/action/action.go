@@ -24,10 +24,11 @@ const maxArgs = 16 << 20
 
 // A Guard applies one policy's rules. It is safe for concurrent use.
 type Guard struct {
-	rules     map[string]*Rule
-	store     Store
-	usesTrust bool
-	earlier   earlierClaims
+	rules map[string]*Rule
+	store Store
+	// usesTrust is set if a rule may ask about any value, and usesSources if one asks only where code comes from.
+	usesTrust, usesSources bool
+	earlier                earlierClaims
 }
 
 // New returns a guard for rules, by tool or pattern. It takes them over.
@@ -41,7 +42,8 @@ func New(rules map[string]*Rule, store Store) *Guard {
 		for i := range r.Args {
 			a := &r.Args[i]
 			a.Path = cleanPath(a.Path)
-			g.usesTrust = g.usesTrust || a.Trusted || a.Links || a.Risks != nil && a.Risks.Reading == "command"
+			g.usesTrust = g.usesTrust || a.Trusted || a.Links
+			g.usesSources = g.usesSources || a.Risks != nil && a.Risks.Reading == "command"
 			for _, s := range a.Allow {
 				a.patterns = append(a.patterns, compilePattern(s))
 			}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"strings"
+	"unicode"
 )
 
 // Trusted values are kept as sorted runs of 64-bit salted hashes, so a lookup
@@ -139,9 +141,14 @@ type Source struct {
 	Args string
 }
 
+// maySource reports whether a value could be a URL, a host or a repository.
+func maySource(value string) bool {
+	return !strings.ContainsFunc(value, unicode.IsSpace) && strings.ContainsAny(strings.Trim(value, "."), "./")
+}
+
 // Learn makes the values in s trusted in its conversation.
 func (g *Guard) Learn(ctx context.Context, s Source) error {
-	if !g.usesTrust || len(s.Args) > MaxEcho {
+	if !g.usesTrust && !g.usesSources || len(s.Args) > MaxEcho {
 		return nil
 	}
 	secret, err := g.store.Secret(ctx)
@@ -161,6 +168,9 @@ func (g *Guard) Learn(ctx context.Context, s Source) error {
 	}
 	h := harvest{echo: newEcho(s.Args), full: func(phrase bool) bool { return counts[pool(phrase)] >= poolSize }}
 	h.add = func(candidate string, phrase bool) {
+		if !g.usesTrust && !maySource(candidate) { // A reader of the ledger can confirm a guess at what is kept.
+			return
+		}
 		if sum, p := hashValue(secret, s.Conversation, candidate), pool(phrase); !seen[sum] && !h.full(phrase) {
 			seen[sum] = true
 			found[p][sum%buckets] = append(found[p][sum%buckets], sum)

@@ -42,3 +42,13 @@ func TestATurnDoesNotCopyItsBucket(t *testing.T) {
 		t.Errorf("filling a bucket copied it %d times", copies)
 	}
 }
+
+func TestRisksKeepOnlyTheSourcesInAPrompt(t *testing.T) {
+	store := NewMemory(1)
+	risky := New(map[string]*Rule{"Bash": {Args: []Arg{{Path: "command", Risks: &Risks{Reading: "command"}}}}}, store)
+	_ = risky.Learn(t.Context(), Source{Conversation: "c", Payload: "My PIN is 4821. Install acme/tool from pypi.example.", Request: true})
+	probe := New(map[string]*Rule{"tool": {Args: []Arg{{Path: "v", Trusted: true}}, Otherwise: Deny}}, store)
+	sorts(t, func(v any) bool {
+		return probe.Authorize(t.Context(), Call{Conversation: "c", Tool: "tool", Args: `{"v": "` + v.(string) + `"}`}).Outcome == Pass
+	}, []string{"acme/tool", "pypi.example"}, []string{"4821", "4821.", "My PIN is 4821"})
+}
