@@ -117,7 +117,7 @@ def test_log_blocking_waits(firewall):
 def test_log_mode_reports_a_payload_too_large_to_send(firewall):
     seen = []
     adapter = Plain(firewall("settings: {mode: log}", on_decision=seen.append))
-    assert len(adapter.result("a" * (65 << 20), tool_call_id="1")) == 65 << 20
+    assert len(adapter.result("a" * (73 << 20), tool_call_id="1")) == 73 << 20
     assert adapter.flush()
     assert [(d.verdict, d.boundary["tool_call_id"]) for d in seen] == [("block", "1")]
 
@@ -240,9 +240,11 @@ def test_a_name_picks_one_of_a_servers_policies(serve, tmp_path, monkeypatch):
 
 def test_a_client_may_read_the_servers_own_policy_file(serve, tmp_path):
     policy = "review: {keep: 7d, notify: [{url: 'http://127.0.0.1:9/hook', on: [stuck]}]}"
+    policy += "\nattack_detectors: [{endpoint: 'http://127.0.0.1:9/v1', headers: {X-Key: k}}]"
+    policy += "\nsettings: {fail: open}"
     serve(policy)
     (tmp_path / "local.yaml").write_text(policy)
     assert Firewall.from_config(tmp_path / "local.yaml").inspect("Hello").action == "pass"
     (tmp_path / "local.yaml").write_text("review: {keep: 1d}")
-    with pytest.raises(ValueError, match="differs in review"):
+    with pytest.raises(ValueError, match="differs in .*review"):
         Firewall.from_config(tmp_path / "local.yaml")

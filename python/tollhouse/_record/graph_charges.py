@@ -14,7 +14,7 @@ class Charges(Listener):
         super().__init__()
         self._run, self._records, self._thread_id = run, run.records, run.thread_id
         # Reserving waits for the engine, so LangChain must take it off the event loop.
-        self.run_inline = self._records.budgeted is False
+        self.run_inline = not (self._records.budgeted or self._records.handle.shared)
 
     def begin(self, call: Call) -> bool:
         key, theirs = self._run.key_of(call.parent), meter.get()

@@ -11,7 +11,7 @@ from .._engine.client import encode, segment, task_route
 from .._engine.handles import Handle
 from .._errors import EngineError
 from .._policy import for_spec, parse, read, to_policy
-from .._shared import agree
+from .._shared import Watch, agree
 from .._status import spell
 from ..models import AgentConfig
 from .outbox import Outbox, Receipt
@@ -27,8 +27,7 @@ class Records:
         self._spec: dict[str, object] = {"ledger": ledger, "recorder": True}
         self.handle = Handle(self._spec, agent=agent)
         self.outbox, self.spool = Outbox(), Spool(self.handle)
-        #: None until a shared server has said whether it has a budget.
-        self.budgeted: bool | None = None if self.handle.shared else False
+        self.budgeted, self._watch = False, Watch(self.handle)
 
     def adopt(self, policy: AgentConfig | str | os.PathLike[str]) -> None:
         """Take a policy's prices and budget. One that cannot work raises ValueError."""
@@ -67,9 +66,9 @@ class Records:
 
     def has_budget(self) -> bool:
         """A shared server that has never answered is taken to have none, and is asked again."""
-        if self.budgeted is None:
+        if self._watch.due():
             self.outbox.wait(self.outbox.put("", self._learn_budget))
-        return bool(self.budgeted)
+        return self.budgeted
 
     def reserve(self, thread_id: str, estimate: Mapping[str, object]) -> Any:
         route = f"{task_route(thread_id)}/reservations"
@@ -97,8 +96,8 @@ class Records:
         return task
 
     def _learn_budget(self) -> None:
-        if self.budgeted is None:
-            self.budgeted = bool(self.handle.request("GET", "/v1/policy")["policy"].get("budget"))
+        if (policy := self._watch.policy()) is not None:
+            self.budgeted = bool(policy.get("budget"))
 
     def _ask_in_turn(self, thread_id: str, job: Callable[[], object]) -> Any:
         """Ask once the records that were kept have landed too."""

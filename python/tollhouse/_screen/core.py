@@ -13,7 +13,7 @@ from .._engine.workers import off_loop
 from .._errors import log
 from .._policy import for_spec, from_policy, to_policy
 from .._record.visit import Visit, current_visit
-from .._shared import agree
+from .._shared import Watch, agree
 from .._status import spell
 from ..config import load_config
 from ..guard import Decision, Guard
@@ -48,6 +48,7 @@ class Core:
             "ledger": scratch_address() if lasting else ledger_address(ledger)
         }
         self._screener = Screener(self._spec, tiers, agent=config.name)
+        self._watch = Watch(self._screener.handle)
         self._adapter_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
         self._apply(config, settings, on_decision)
 
@@ -80,6 +81,19 @@ class Core:
             for warning in answer["warnings"] or ():
                 log.warning("%s", warning)
             self._spec, policy = spec, answer["policy"]
+        self._take(config, policy, on_decision)
+
+    def _follow(self) -> None:
+        """Take up the policy that a shared server has now. It may block."""
+        if (policy := self._watch.policy()) is not None and from_policy(policy) != self._policy:
+            self._take(from_policy(policy), policy, self.guard.on_decision)
+
+    def _take(
+        self,
+        config: AgentConfig,
+        policy: dict[str, Any],
+        on_decision: Callable[[Decision], object] | None,
+    ) -> None:
         in_force = {k: v for k, v in policy.get("settings", {}).items() if k in SETTINGS}
         self.config, self._policy = config, from_policy(policy)
         self.guard = Guard(**in_force, on_decision=on_decision)
@@ -169,13 +183,15 @@ class Core:
         fields |= {"rejected": rejected, "approver": approver, "wait": wait}
         if dir is not None:
             fields["dir"] = os.path.abspath(dir)
+        self._follow()
         rules = self._rules(self._screener, conversation)
         return rules.authorize(tool, args, spell(tool_call_id) or "", visit, **fields)
 
     def _rules(self, screener: Screener, conversation_id: str) -> Rules:
-        return Rules(self._policy, screener, conversation_id, self._announce)
+        return Rules(lambda: self._policy, screener, conversation_id, self._announce)
 
     def _decide(self, crossing: Crossing) -> Decision:
+        self._follow()
         rules = None
         if crossing.conversation_id:
             rules = self._rules(self._screener, crossing.conversation_id)

@@ -56,14 +56,17 @@ class Rules:
 
     def __init__(
         self,
-        policy: AgentConfig,
+        policy: Callable[[], AgentConfig],
         screener: Screener,
         conversation_id: str,
         announce: Callable[[Decision], object],
     ) -> None:
         self._policy, self._screener, self._conversation_id = policy, screener, conversation_id
         self._announce = announce
-        self.written: Mapping[str, Any] = policy.extra.get("actions") or {}
+
+    @property
+    def written(self) -> Mapping[str, Any]:
+        return self._policy().extra.get("actions") or {}
 
     def of(self, tool: str) -> Mapping[str, Any]:
         """A tool's rules, as far as they must be known while the engine is down."""
@@ -71,7 +74,7 @@ class Rules:
 
     def takes_secrets(self, tool: str) -> bool:
         """Whether `leaks.allow` lets a tool's arguments hold a credential."""
-        allowed = self._policy.extra.get("leaks", {}).get("allow") or {}
+        allowed = self._policy().extra.get("leaks", {}).get("allow") or {}
         return "args" in (_entry(allowed, tool) or ())
 
     def before(self, cls: str) -> None:
@@ -115,8 +118,8 @@ class Rules:
                 **fields,
             }
             self._catch_up()
-            inbox = self._policy.extra.get("review", {}).get("approvals") == "inbox"
-            patience = TIMEOUT + 2 * self._policy.timeout + _LONGEST_REVIEW * inbox
+            inbox = self._policy().extra.get("review", {}).get("approvals") == "inbox"
+            patience = TIMEOUT + 2 * self._policy().timeout + _LONGEST_REVIEW * inbox
             answer = self._screener.handle.request(
                 "POST", self.route, call, timeout=patience, host=visit.handle
             )
@@ -130,7 +133,7 @@ class Rules:
         return decision
 
     def _unanswered(self, crossing: Crossing, tool: str, error: Exception) -> dict[str, Any]:
-        rules, settings = self.of(tool), self._policy.extra.get("settings", {})
+        rules, settings = self.of(tool), self._policy().extra.get("settings", {})
         mode = rules.get("mode") or settings.get("actions_mode", "block")
         answer = crossing.passed(mode, "The engine could not check the call.")
         answer["unread"] = []

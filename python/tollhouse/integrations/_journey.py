@@ -1,6 +1,6 @@
 """An agent's model and tool calls, as visits and charges in the ledger."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._engine.client import encode, segment, task_route
@@ -26,7 +26,7 @@ class Journey:
         inside: Visit | None,
         own: Handle,
         spool: Spool | None,
-        has_budget: bool,
+        has_budget: Callable[[], bool],
         tags: dict[str, str] | None,
     ) -> None:
         self._tags = {"tags": tags} if tags else {}
@@ -43,7 +43,7 @@ class Journey:
         return self._spool is not None
 
     def budgeted(self) -> bool:
-        return self._has_budget or self._host_has_budget()
+        return self._has_budget() or self._host_has_budget()
 
     def _host_has_budget(self) -> bool:
         return bool(self._inside and self.host and self._inside.budgeted())

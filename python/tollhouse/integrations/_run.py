@@ -41,12 +41,15 @@ class Run:
         firewall, self._turns = adapter.firewall, adapter._turns
         self.conversation_id, self.calls = conversation_id, adapter._calls.of(conversation_id)
         inside = current_visit.get() or _calling.get()
-        capped = bool(firewall._policy.extra.get("budget"))
+
+        def capped() -> bool:
+            return bool(firewall._policy.extra.get("budget"))
+
         self.journey = Journey(
             conversation_id, inside, adapter._handle, adapter._spool, capped, tags_in(metadata)
         )
         self.rules = _TurnRules(
-            firewall._policy, adapter._screener, conversation_id, firewall._announce
+            lambda: firewall._policy, adapter._screener, conversation_id, firewall._announce
         )
         delegated = delegated or _calling.get() is not None
         self.screen = Screening(adapter, conversation_id, self.journey, self.rules, delegated)

@@ -74,8 +74,13 @@ class Screening:
     ) -> None:
         self._adapter, self._turns, self._id = adapter, adapter._turns, conversation_id
         self._journey, self._rules, self._delegated = journey, rules, delegated
-        self._sent = sent = adapter._sent.of(conversation_id)
-        if sent.policy is not (policy := adapter.firewall._policy):
+        self._sent = adapter._sent.of(conversation_id)
+
+    def _follow(self) -> None:
+        """What was sent under another policy is sent again."""
+        firewall, sent = self._adapter.firewall, self._sent
+        firewall._follow()
+        if sent.policy is not (policy := firewall._policy):
             sent.policy, sent.tools = policy, replace(sent.tools, seen="")
             sent.cursors.clear()
 
@@ -88,6 +93,7 @@ class Screening:
         definitions: list[Json] | None = None,
     ) -> Outcome:
         """Say what a model may read. A run's first request lists its `prompts`, if any."""
+        self._follow()
         tools = self._sent.tools
         request = _Request(
             history, key, prompts, tools.given if definitions is None else definitions
@@ -103,6 +109,7 @@ class Screening:
 
     def result(self, piece: Piece, key: str, *forms: Piece) -> Change | None:
         """Screen what a tool has just returned. `forms` are how a history will hold it."""
+        self._follow()
         sent, tools = piece.as_json() | {"hook": self._adapter._tool_hook}, self._sent.tools
         if not (sent.keys() & {"text", "files"}):
             return None
