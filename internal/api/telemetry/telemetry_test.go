@@ -137,6 +137,7 @@ func TestATaskIsOneTrace(t *testing.T) {
 	l.RecordEntry(ctx, ledger.Entry{ThreadID: "t", ToPhase: "fetch", Key: "f", Parent: "r"})
 	l.RecordDecision(ctx, ledger.Decision{ThreadID: "t", Key: "f", Class: "ingest", Verdict: "block", Excerpt: "private"})
 	l.RecordCharge(ctx, ledger.Charge{ThreadID: "t", Key: "r", Provider: "azure", Model: "gpt-4o", Tokens: ledger.Tokens{Input: 1, CacheRead: 2, Output: 4, Reasoning: 8}})
+	l.RecordCharge(ctx, ledger.Charge{ThreadID: "t", Key: "r", Provider: "google", Model: "gemini"})
 	l.CloseTask(ctx, ledger.End{ThreadID: "t"})
 	if l.Close(ctx) != nil || e.provider.ForceFlush(ctx) != nil || e.Close(ctx) != nil {
 		t.Fatal("not everything was sent")
@@ -149,6 +150,9 @@ func TestATaskIsOneTrace(t *testing.T) {
 		if c == nil || p == nil || string(c.ParentSpanId) != string(p.SpanId) || string(c.TraceId) != string(p.TraceId) {
 			t.Errorf("%s is not inside %s", child, parent)
 		}
+	}
+	if got := valueOf(spans["chat gemini"].GetAttributes(), "gen_ai.provider.name"); got != "&{gcp.gemini}" {
+		t.Errorf("Google is named %q", got)
 	}
 	for key, want := range map[string]string{"gen_ai.provider.name": "&{azure.ai.openai}", "gen_ai.usage.input_tokens": "&{3}", "gen_ai.usage.output_tokens": "&{12}", "tollhouse.cost_usd": ""} {
 		if got := valueOf(spans["chat gpt-4o"].GetAttributes(), key); got != want {
