@@ -12,8 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// maxMessage leaves room for a payload at the firewall's limit, sent twice.
-const maxMessage = 64 << 20
+// maxMessage leaves room for the largest file in base64, or the largest payload sent twice.
+const maxMessage = 72 << 20
 
 var (
 	errGarbage = errors.New("a line that is not a JSON-RPC message")
