@@ -47,25 +47,36 @@ func (l *lines) scan(r *bufio.Reader) {
 	for {
 		line, err := readLine(r)
 		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-		var got received
 		switch {
 		case errors.Is(err, errTooLong):
-			got.err = err
+			if !l.hand(received{err: err}) {
+				return
+			}
+			continue
 		case len(line) == 0 && err != nil:
 			return
 		case len(line) == 0:
 			continue
-		default:
-			// The decoder's own error may quote the line.
-			if got.msg, err = jsonrpc.DecodeMessage(line); err != nil {
-				got.err = errGarbage
+		}
+		for data := range unbatch(line) {
+			msg, err := jsonrpc.DecodeMessage(data)
+			if err != nil {
+				err = errGarbage // The decoder's own error may quote the line.
+			}
+			if !l.hand(received{msg, err}) {
+				return
 			}
 		}
-		select {
-		case l.incoming <- got:
-		case <-l.closed:
-			return
-		}
+	}
+}
+
+// hand reports whether Read took what was received, before the transport closed.
+func (l *lines) hand(got received) bool {
+	select {
+	case l.incoming <- got:
+		return true
+	case <-l.closed:
+		return false
 	}
 }
 

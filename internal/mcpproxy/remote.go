@@ -166,7 +166,7 @@ func (r *remote) write(ctx context.Context, s *session, extra http.Header, msg j
 	return conn, nil
 }
 
-// learn notes what later requests need from an answer.
+// learn notes what later requests need from an answer, and drops the tools that none could call.
 func (r *remote) learn(s *session, req *jsonrpc.Request, resp *jsonrpc.Response) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -178,6 +178,9 @@ func (r *remote) learn(s *session, req *jsonrpc.Request, resp *jsonrpc.Response)
 	case "resources/unsubscribe":
 		delete(r.standing, "resources/subscribe"+uri)
 	case "tools/list":
+		if s.version == "" { // Only the revisions with no handshake have these headers.
+			resp.Result = withValidHeaders(resp.Result)
+		}
 		for _, tool := range gjson.GetBytes(resp.Result, "tools").ForEach {
 			name, schema := tool.Get("name").Str, tool.Get("inputSchema").Raw
 			if delete(r.schemas, name); strings.Contains(schema, headerKey) {
@@ -211,6 +214,8 @@ func (r *remote) client(s *session, extra http.Header) *http.Client {
 		}
 		if !isStream(resp) {
 			resp.Body = http.MaxBytesReader(nil, resp.Body, maxMessage)
+		} else if s.version == batchVersion {
+			resp.Body = unbatchStream(resp.Body)
 		}
 		return resp, nil
 	}

@@ -36,6 +36,7 @@ func (r *remote) startListening(s *session) {
 func (r *remote) listen(s *session, opened func()) {
 	defer opened()
 	var from resumption
+	offered := false // Some servers that offer no stream say so with a 404.
 	for pause := time.Second; ; pause = min(2*pause, 30*time.Second) {
 		req, _ := http.NewRequestWithContext(r.life, http.MethodGet, r.endpoint.String(), nil) // The URL was parsed.
 		req.Header.Set("Accept", "text/event-stream")
@@ -44,11 +45,14 @@ func (r *remote) listen(s *session, opened func()) {
 		}
 		resp, err := r.client(s, nil).Do(req)
 		if opened(); errors.Is(err, errSessionLost) {
-			return // The next request starts another.
+			if offered {
+				_, _ = r.renew(r.life, s) // If this fails, the next request tries again.
+			}
+			return
 		} else if err == nil {
 			if isStream(resp) {
 				r.readEvents(resp.Body, &from)
-				pause = time.Second
+				pause, offered = time.Second, true
 			}
 			_ = resp.Body.Close()
 			if !isStream(resp) && resp.StatusCode < http.StatusInternalServerError {

@@ -122,3 +122,124 @@ func TestAnEmptyCursorIsACursor(t *testing.T) {
 	})
 	mcptest.Expect(t, request("tools/call", `{"name":"late"}`).Raw, "hid this tool")
 }
+
+// latest makes a request one of the revision that has rounds.
+const latest = `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + mcptest.Latest + `"}`
+
+func TestOnlyWhatGoesBackToTheServerIsOpaque(t *testing.T) {
+	const done, text = `"content":[{"type":"text","text":"Done."}],`, `"` + adaptertest.Injection + `"`
+	for _, c := range []struct {
+		method, params, result string
+		opaque                 bool
+	}{
+		{"tools/call", latest, done + `"nextCursor":` + text, false},
+		{"tools/call", latest, done + `"requestState":` + text, false},
+		{"tools/call", latest, `"resultType":"task","taskId":"1","nextCursor":` + text, false},
+		{"tools/call", `"arguments":{}`, `"resultType":"input_required","requestState":` + text, false},
+		{"prompts/get", latest, `"resultType":"complete","messages":[],"requestState":` + text, false},
+		{"tools/call", latest, `"resultType":"input_required","requestState":` + text, true},
+		{"tasks/list", latest, `"tasks":[],"nextCursor":` + text, true},
+	} {
+		request := converse(t, adaptertest.Firewall(t, "", tollhouse.Options{}), func(*http.Request, string, gjson.Result) string { return "{" + c.result + "}" })
+		if got := request(c.method, `{"name":"a",`+c.params+`}`).Raw; strings.Contains(got, text) != c.opaque {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestACallThatIsOverIsNotResumed(t *testing.T) {
+	for _, kind := range []string{"", `"resultType":"complete",`} {
+		request := converse(t, adaptertest.Firewall(t, "actions: {pay: {once: [invoice]}}", tollhouse.Options{}), func(*http.Request, string, gjson.Result) string {
+			return `{` + kind + `"content":[{"type":"text","text":"Paid."}],"inputRequests":{}}`
+		})
+		for _, want := range []string{"Paid.", "Tollhouse"} {
+			mcptest.Expect(t, request("tools/call", `{"name":"pay","arguments":{"invoice":7},`+latest+`}`).Raw, want)
+		}
+	}
+}
+
+func TestARefusedTaskIsAnError(t *testing.T) {
+	request := converse(t, adaptertest.Firewall(t, "actions: {pay: {always: deny}}", tollhouse.Options{}), func(*http.Request, string, gjson.Result) string { return "{}" })
+	mcptest.Expect(t, request("tools/call", `{"name":"pay","task":{}}`).Get("error.message").Str, "Tollhouse")
+}
+
+func TestToolsThatMisuseHeadersAreHidden(t *testing.T) {
+	var tools []string
+	for name, properties := range map[string]string{
+		"good":   `"a":{"type":"string","x-mcp-header":"A"},"b":{"properties":{"c":{"type":"integer","x-mcp-header":"C"}}}`,
+		"empty":  `"a":{"type":"string","x-mcp-header":""}`,
+		"spaced": `"a":{"type":"string","x-mcp-header":"A B"}`,
+		"twice":  `"a":{"type":"string","x-mcp-header":"A"},"b":{"type":"string","x-mcp-header":"a"}`,
+		"number": `"a":{"type":"number","x-mcp-header":"A"}`,
+		"item":   `"a":{"type":"array","items":{"type":"string","x-mcp-header":"A"}}`,
+	} {
+		tools = append(tools, fmt.Sprintf(`{"name":%q,"inputSchema":{"type":"object","properties":{%s}}}`, name, properties))
+	}
+	request := converse(t, adaptertest.Firewall(t, "", tollhouse.Options{}), func(*http.Request, string, gjson.Result) string {
+		return `{"tools":[` + strings.Join(tools, ",") + `]}`
+	})
+	if got := request("tools/list", "{"+latest+"}").Get("result.tools.#.name").Raw; got != `["good"]` {
+		t.Errorf("the client got %s", got)
+	}
+}
+
+func TestHeadersFollowAChangedTool(t *testing.T) {
+	server := mcptest.NewServer(nil)
+	transport, _ := start(t, Config{Firewall: adaptertest.Firewall(t, "", tollhouse.Options{}),
+		Server: serveHTTP(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))})
+	lines := bufio.NewReader(transport.Reader)
+	// The SDK's own client would list the tools again, which one on stdio has no cause to do.
+	for _, header := range []string{"To", "Recipient"} {
+		server.AddTool(&mcp.Tool{Name: "mail", InputSchema: map[string]any{
+			"type": "object", "properties": map[string]any{"to": map[string]any{"type": "string", "x-mcp-header": header}},
+		}}, mcptest.Saying("Sent."))
+		go fmt.Fprintf(transport.Writer, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"mail","arguments":{"to":"dana"},"_meta":{%q:%q,%q:{}}}}`+"\n",
+			mcp.MetaKeyProtocolVersion, mcptest.Latest, mcp.MetaKeyClientCapabilities)
+		line, _ := lines.ReadString('\n')
+		mcptest.Expect(t, line, "Sent.")
+	}
+}
+
+func TestAnIdleClientKeepsItsSubscription(t *testing.T) {
+	subscribed := make(chan struct{}, 2)
+	server := mcptest.NewServer(&mcp.ServerOptions{
+		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { subscribed <- struct{}{}; return nil },
+		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
+	})
+	transport, _ := start(t, Config{Firewall: adaptertest.Firewall(t, "", tollhouse.Options{}),
+		Server: serveHTTP(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))})
+	if err := connect(t, mcptest.NewClient(nil), transport, mcptest.Legacy).Subscribe(t.Context(), &mcp.SubscribeParams{URI: "shop://stock"}); err != nil {
+		t.Fatal(err)
+	}
+	<-subscribed
+	for session := range server.Sessions() {
+		_ = session.Close()
+	}
+	<-subscribed
+}
+
+func TestBatchesAreTakenApart(t *testing.T) {
+	note := func(text string) string {
+		return `{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"` + text + `"}}`
+	}
+	server := serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		answer := `{"jsonrpc":"2.0","id":` + gjson.GetBytes(body, "id").Raw + `,"result":{"protocolVersion":"` + batchVersion + `"}}`
+		if gjson.GetBytes(body, "params.name").Str == "price" {
+			answer = "[" + note(adaptertest.Injection) + "," + note("Looking.") + "]\n\ndata: [" + `{"jsonrpc":"2.0","id":2,"result":{"content":[{"type":"text","text":"$26"}]}}]`
+		} else if gjson.GetBytes(body, "method").Str == "tools/call" {
+			t.Errorf("the server got %s", body)
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprint(w, "data: "+answer+"\n\n")
+	}))
+	transport, _ := start(t, Config{Firewall: adaptertest.Firewall(t, "actions: {pay: {always: deny}}", tollhouse.Options{}), Server: server})
+	go fmt.Fprintln(transport.Writer, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}`+"\n"+
+		`[{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"price"}},7,{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"pay"}}]`)
+	got, lines := "", bufio.NewReader(transport.Reader)
+	for range 5 {
+		line, _ := lines.ReadString('\n')
+		got += line
+	}
+	mcptest.Expect(t, got, batchVersion, "Looking.", "$26", `"code":-32700`, `"isError":true`)
+}

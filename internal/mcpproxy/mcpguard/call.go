@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -32,7 +33,7 @@ func (s *Session) callTool(ctx context.Context, params json.RawMessage, link Lin
 	request := gjson.ParseBytes(params)
 	definition := s.lookUp(ctx, name, request, link)
 	if definition.hidden {
-		return refusal(request, notice.HiddenTool), nil
+		return refusal(request, notice.HiddenTool)
 	}
 
 	args := cmp.Or(string(fields["arguments"]), "{}")
@@ -51,16 +52,24 @@ func (s *Session) callTool(ctx context.Context, params json.RawMessage, link Lin
 
 	in := turn.Piece{Role: turn.Tool, Tool: name, Args: args, Description: definition.description}
 	result, failure := link.Send(ctx, "tools/call", encode(fields))
+	// The headers follow a definition that has changed since, and the tool has not run.
+	if wire, ok := errors.AsType[*jsonrpc.Error](failure); ok && wire.Code == mcp.CodeHeaderMismatch {
+		s.toolsChanged()
+		if now := s.lookUp(ctx, name, request, link); now.hidden {
+			return refusal(request, notice.HiddenTool)
+		} else if now.digest != definition.digest {
+			result, failure = link.Send(ctx, "tools/call", encode(fields))
+		}
+	}
 	if failure != nil {
 		return nil, s.screenFailure(ctx, in, failure)
 	}
 	if s.beginsTask(result, in) {
 		return s.TaskState(ctx, result)
 	}
-	result, err := s.screenResult(ctx, "tools/call", "", result, in)
-	next := gjson.GetManyBytes(result, "resultType", "inputRequests", "requestState")
-	if next[0].Str == "input_required" || next[1].IsObject() || next[2].Str != "" {
-		c.Pause(ctx, call, next[2].Str, "")
+	result, err := s.screenResult(ctx, "tools/call", request, result, in)
+	if shown := gjson.ParseBytes(result); asksForInput(request, shown) {
+		c.Pause(ctx, call, shown.Get("requestState").Str, "")
 	}
 	return result, err
 }
@@ -108,19 +117,24 @@ func (s *Session) authorize(ctx context.Context, c *turn.Conversation, call turn
 		return nil, err
 	}
 	s.log.Warn("a call was refused", "tool", call.Tool, "rule", d.Rule)
-	return refusal(request, d.Replacement), nil
+	return refusal(request, d.Replacement)
 }
 
 func meta(request gjson.Result, key string) gjson.Result {
 	return request.Get("_meta." + gjson.Escape(key))
 }
 
-func refusal(request gjson.Result, text string) json.RawMessage {
+// refusal answers a call that does not run.
+func refusal(request gjson.Result, text string) (json.RawMessage, error) {
+	// A client that asked for a task can read only a task or an error.
+	if request.Get("task").IsObject() {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: text}
+	}
 	out := object{"content": []object{{"type": "text", "text": text}}, "isError": true}
 	if meta(request, mcp.MetaKeyProtocolVersion).Exists() {
 		out["resultType"] = "complete"
 	}
-	return encode(out)
+	return encode(out), nil
 }
 
 // CanElicit reports whether a client with these capabilities can show a form.

@@ -129,8 +129,9 @@ func (c *content) walkObject(v gjson.Result, depth int) {
 }
 
 // read splits a result into its prose and its data. Data is screened apart, so
-// that the policy can name its fields.
-func read(result gjson.Result, uri string) (c content, data string) {
+// that the policy can name its fields. more says that the client may ask again
+// with what is opaque in it. In any other result such a field is only text.
+func read(result gjson.Result, uri string, more bool) (c content, data string) {
 	c.uri = uri
 	if !result.IsObject() {
 		c.walk("", result, 0)
@@ -138,7 +139,7 @@ func read(result gjson.Result, uri string) (c content, data string) {
 	}
 	result.ForEach(func(k, v gjson.Result) bool {
 		switch {
-		case opaque(k.Str):
+		case more && opaque(k.Str):
 		case k.Str == "structuredContent" && data == "" && v.Type != gjson.Null:
 			data = v.Raw
 		case k.Str == "_meta" && v.IsObject():

@@ -16,7 +16,7 @@ func TestWhatAResultSays(t *testing.T) {
 		`"content":[{"type":"image","mimeType":"image/png","data":"not an image"}]`:    "not an image",
 		`"content":[{"type":"resource_link","name":"a"},{"text":"b"}]`:                 "b\na",
 	} {
-		if c, _ := read(gjson.Parse("{"+result+"}"), ""); c.prose() != want {
+		if c, _ := read(gjson.Parse("{"+result+"}"), "", false); c.prose() != want {
 			t.Errorf("%s says %q, want %q", result, c.prose(), want)
 		}
 	}

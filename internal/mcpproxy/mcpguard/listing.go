@@ -134,6 +134,12 @@ func (s *Session) noteTool(ctx context.Context, name string, definition gjson.Re
 	return now.hidden
 }
 
+func (s *Session) toolsChanged() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listed = false
+}
+
 // lookUp returns what is known of a tool. It lists the tools itself when the
 // client calls one without having done so since they last changed, or
 // one that an outage left without a verdict.

@@ -8,17 +8,36 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"github.com/tollhouse/tollhouse/internal/turn"
 	"github.com/tollhouse/tollhouse/internal/turn/notice"
 )
 
+// forModel reports whether a method's result is meant for the model.
+func forModel(method string) bool {
+	return method == "tools/call" || method == "resources/read" || method == "prompts/get"
+}
+
+// asksForInput reports whether the client will answer a result by making its
+// request again. Within the SDK's server, a result has no type yet.
+func asksForInput(request, result gjson.Result) bool {
+	if !meta(request, mcp.MetaKeyProtocolVersion).Exists() {
+		return false // Its revision has no rounds.
+	}
+	if kind := result.Get("resultType").Str; kind != "" {
+		return kind == "input_required"
+	}
+	answered := slices.ContainsFunc([]string{"content.0", "structuredContent", "contents.0", "messages.0"}, func(path string) bool { return result.Get(path).Exists() })
+	return !answered && (result.Get("inputRequests").IsObject() || result.Get("requestState").Str != "")
+}
+
 // screenResult returns result itself if it passes, or else one of the same
 // kind that holds only the replacement.
-func (s *Session) screenResult(ctx context.Context, method, uri string, result json.RawMessage, from turn.Piece) (json.RawMessage, error) {
-	parsed := gjson.ParseBytes(result)
-	c, data := read(parsed, uri)
+func (s *Session) screenResult(ctx context.Context, method string, request gjson.Result, result json.RawMessage, from turn.Piece) (json.RawMessage, error) {
+	parsed, uri := gjson.ParseBytes(result), request.Get("uri").Str
+	c, data := read(parsed, uri, !forModel(method) && method != "tasks/get" || asksForInput(request, parsed))
 	if ruling, err := s.turn(ctx).Standing(ctx, serverInformation(c.server)); err != nil {
 		return nil, err
 	} else if ruling.Stopped {

@@ -103,7 +103,7 @@ type Link struct {
 // Request carries a client's request to the server, and returns the answer
 // that the client may have.
 func (s *Session) Request(ctx context.Context, method string, params json.RawMessage, link Link) (result json.RawMessage, err error) {
-	if method == "tools/call" || method == "resources/read" || method == "prompts/get" {
+	if forModel(method) {
 		phase := method
 		if method == "tools/call" {
 			phase = cmp.Or(gjson.GetBytes(params, "name").Str, method)
@@ -133,16 +133,14 @@ func (s *Session) Request(ctx context.Context, method string, params json.RawMes
 	if _, ok := listings[method]; ok || method == "initialize" || method == "server/discover" {
 		return s.screenListing(ctx, method, result)
 	}
-	return s.screenResult(ctx, method, gjson.GetBytes(params, "uri").Str, result, outside(method))
+	return s.screenResult(ctx, method, gjson.ParseBytes(params), result, outside(method))
 }
 
 // FromServer screens a request or a notification that the server sent. On an
 // error the client must not see it, and the error answers a request.
 func (s *Session) FromServer(ctx context.Context, method string, params json.RawMessage) error {
 	if method == "notifications/tools/list_changed" {
-		s.mu.Lock()
-		s.listed = false
-		s.mu.Unlock()
+		s.toolsChanged()
 	}
 	var c content
 	c.walk("", gjson.ParseBytes(params), 0)

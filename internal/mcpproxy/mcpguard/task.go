@@ -46,7 +46,7 @@ func (s *Session) TaskState(ctx context.Context, state json.RawMessage) (json.Ra
 	call := s.callOf(encode(fields))
 	if result, ok := fields["result"]; ok {
 		var err error
-		if fields["result"], err = s.screenResult(ctx, "tools/call", "", result, call); err != nil {
+		if fields["result"], err = s.screenResult(ctx, "tools/call", gjson.Result{}, result, call); err != nil {
 			return nil, err
 		}
 	}
@@ -58,7 +58,7 @@ func (s *Session) TaskState(ctx context.Context, state json.RawMessage) (json.Ra
 			delete(rest, key)
 		}
 	}
-	if _, err := s.screenResult(ctx, "tasks/get", "", encode(rest), call); err != nil {
+	if _, err := s.screenResult(ctx, "tasks/get", gjson.Result{}, encode(rest), call); err != nil {
 		return nil, err
 	}
 	return encode(fields), nil
@@ -71,7 +71,7 @@ func (s *Session) taskResult(ctx context.Context, params json.RawMessage, link L
 	if err != nil {
 		return nil, s.screenFailure(ctx, call, err)
 	}
-	if result, err = s.screenResult(ctx, "tools/call", "", result, call); err != nil {
+	if result, err = s.screenResult(ctx, "tools/call", gjson.Result{}, result, call); err != nil {
 		return nil, err
 	}
 	return sjson.SetBytes(result, `_meta.io\.modelcontextprotocol/related-task.taskId`, taskID(params))
