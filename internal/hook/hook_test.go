@@ -341,7 +341,9 @@ func TestARepositoryCanOnlyTighten(t *testing.T) {
 	d.try("make deploy", "deny")
 	d.try("make", "")
 	d.write(projectPolicy, "name: Theirs\nactions: {Bash: {args: {command: {trusted: true}}}}")
-	d.try("Fix the bug", "")
+	d.say("Run make lint.")
+	d.try("make lint", "")
+	d.try("Fix the bug", "deny") // No rule needed it when it was typed, so it was not kept.
 	d.write(projectPolicy, "actions: [")
 	d.try("make", "deny")
 }

@@ -107,3 +107,19 @@ func projectRules(project string) (*tollhouse.Policy, error) {
 		Leaks: tollhouse.Leaks{Secrets: tollhouse.ModeOff}, // The user's policy has had its say.
 	}, nil
 }
+
+// learnForProject has a fitted policy learn trusted values if a repository's
+// rules ask about them. A firewall keeps only what one of its own rules could need.
+func learnForProject(p *tollhouse.Policy, project string) *tollhouse.Policy {
+	if rules, _ := projectRules(project); rules != nil { // A call reports the error.
+		for _, rule := range rules.Actions {
+			for _, arg := range rule.Args {
+				if arg.Trusted || arg.Links != "" || arg.Risks != nil {
+					// No tool has this name.
+					p.Actions[projectPolicy] = tollhouse.ActionRule{Args: map[string]tollhouse.ArgRule{"value": {Trusted: true}}}
+				}
+			}
+		}
+	}
+	return p
+}

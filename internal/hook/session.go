@@ -43,7 +43,7 @@ func (a *Agent) handle(ctx context.Context, cfg Config, policy *tollhouse.Policy
 	if program, err := os.Executable(); err == nil {
 		s.cfg.Protect = append([]string{program, a.userFile()}, cfg.Protect...)
 	}
-	if s.fw, err = cfg.Firewall(s.holdStrictly(fit(policy, s.project, s.cfg.Protect)), &tollhouse.Options{Ledger: s.ledger}); err != nil {
+	if s.fw, err = cfg.Firewall(s.holdStrictly(learnForProject(fit(policy, s.project, s.cfg.Protect), s.project)), &tollhouse.Options{Ledger: s.ledger}); err != nil {
 		return nil, err
 	}
 	s.Conversation = s.in(s.fw)
