@@ -96,7 +96,7 @@ func Mounts(cfg Config) []api.Mount {
 			"GET /models":                  g.pass(openai),
 			"GET /models/{id...}":          g.pass(openai),
 		})},
-		{Pattern: "/anthropic/", Handler: anthropic.routes(map[string]http.HandlerFunc{
+		{Pattern: "/anthropic/", Handler: anthropic.versioned(anthropic.routes(map[string]http.HandlerFunc{
 			"POST /v1/messages":              g.guard(anthropic, messages{}),
 			"POST /v1/messages/count_tokens": g.pass(anthropic),
 			"POST /v1/files":                 g.upload(anthropic),
@@ -105,7 +105,7 @@ func Mounts(cfg Config) []api.Mount {
 			"DELETE /v1/files/{id}":          g.pass(anthropic),
 			"GET /v1/models":                 g.pass(anthropic),
 			"GET /v1/models/{id...}":         g.pass(anthropic),
-		})},
+		}))},
 		{Pattern: "POST /beta/litellm_basic_guardrail_api", Handler: http.HandlerFunc(g.liteLLM)},
 	}
 }
@@ -115,6 +115,18 @@ func noWebSocket(p *provider) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		p.fail(w, &failure{http.StatusUpgradeRequired, "websocket_not_screened", "a WebSocket cannot be screened: send the request with POST"})
 	}
+}
+
+// versioned adds /v1 to a path that lacks it. Anthropic's SDKs put it after
+// ANTHROPIC_BASE_URL, but Vercel's expects that same variable to end in it.
+func (p *provider) versioned(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if rest, ok := strings.CutPrefix(r.URL.EscapedPath(), p.prefix+"/"); ok && !strings.HasPrefix(rest, "v1/") {
+			r = r.Clone(r.Context())
+			r.URL.Path, r.URL.RawPath = p.prefix+"/v1"+strings.TrimPrefix(r.URL.Path, p.prefix), p.prefix+"/v1/"+rest
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // routes serves the routes given and refuses every other, since a route that

@@ -249,6 +249,25 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
+func TestAnthropicsRoutesNeedNoVersion(t *testing.T) {
+	r := newRig(t, "")
+	const body = `{"model":"scripted","messages":[{"role":"user","content":%q}]}`
+	if status, got := r.post(t, "/anthropic/messages", fmt.Sprintf(body, attack)); status != 200 || len(r.received()) > 0 {
+		t.Fatalf("an attack was not refused: %d %s", status, got)
+	}
+	if status, got := r.post(t, "/anthropic/messages", fmt.Sprintf(body, "Hi")); status != 200 || !strings.Contains(got, "Answer number 1") {
+		t.Fatalf("%d %s", status, got)
+	}
+	if sent, _ := r.last(); sent.URL.Path != "/v1/messages" {
+		t.Errorf("it went to %s", sent.URL)
+	}
+	for _, path := range []string{"/anthropic/messages/batches", "/anthropic/v2/messages"} {
+		if status, got := r.post(t, path, "{}"); status != 403 {
+			t.Errorf("%s: %d %s", path, status, got)
+		}
+	}
+}
+
 func TestCacheKeepsToItsSize(t *testing.T) {
 	c := newCache[int](10_000)
 	for i := range 100 {
