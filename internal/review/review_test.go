@@ -235,7 +235,9 @@ func TestOnlyAReviewerApprovesInTheInbox(t *testing.T) {
 			t.Errorf("a second answer: %v", err)
 		}
 		h.outcomes("held: approved:dana")
-		start("name: other\n"+policy).call(large, tollhouse.ActionDeny)
+		if theirs := start("name: other\n"+policy).call(large, tollhouse.ActionAsk); theirs.Approval == ask.Approval {
+			t.Errorf("another agent needs an approval of its own, but gets %+v", theirs)
+		}
 		tampered := h.call(tollhouse.Call{Args: `{"amount": 4500}`, Approval: ask.Approval}, tollhouse.ActionAsk)
 
 		var passes atomic.Int32
