@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
@@ -32,6 +33,22 @@ func (d *dashboard) policyOf(agent string) *tollhouse.Policy {
 // agentOf returns the agent that a page is narrowed to, by the reader's key or by choice.
 func agentOf(r *http.Request) string {
 	return cmp.Or(api.CallerOf(r.Context()).Agent, r.URL.Query().Get("agent"))
+}
+
+// policiesIn returns the policies of the agents that a page is about.
+func (d *dashboard) policiesIn(r *http.Request) []*tollhouse.Policy {
+	all, agent := d.policies(), agentOf(r)
+	return slices.DeleteFunc(all, func(p *tollhouse.Policy) bool { return agent != "" && p.Name != "" && p.Name != agent })
+}
+
+// unkept names the page's policies that are silent on review.keep.
+func (d *dashboard) unkept(r *http.Request) (names []string) {
+	for _, p := range d.policiesIn(r) {
+		if p.Review.Keep == "" {
+			names = append(names, p.Name)
+		}
+	}
+	return names
 }
 
 // agentChoice is a filter by agent, if there is a choice to make.

@@ -71,8 +71,8 @@ type page struct {
 	// BadPolicies says why policies that were changed are not in force.
 	BadPolicies []string
 	Pending     int64 // reviews
-	// Unkept says that the policy is silent on review.keep, so that what is stopped is lost.
-	Unkept bool
+	// Unkept are the policies that are silent on review.keep, so that what they stop is lost.
+	Unkept []string
 }
 
 // A problem is an error that has a page of its own.
@@ -108,7 +108,7 @@ func (d *dashboard) serve(build func(*http.Request) (page, error)) http.HandlerF
 			p, status = page{template: "problem", Title: why.Title, Body: why}, why.status
 		}
 		p.Version, p.Writer, p.SignOut = version, d.writer(), api.CallerOf(r.Context()).Name != ""
-		p.Pending, p.Unkept = d.pending(r), d.Firewall.Policy().Review.Keep == ""
+		p.Pending, p.Unkept = d.pending(r), d.unkept(r)
 		p.BadPolicies = d.Agents.Problems(api.CallerOf(r.Context()))
 		render(w, status, p)
 	}

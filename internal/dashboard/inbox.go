@@ -7,8 +7,10 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
+	"github.com/tollhouse/tollhouse"
 	"github.com/tollhouse/tollhouse/internal/api"
 	"github.com/tollhouse/tollhouse/internal/review"
 	"github.com/tollhouse/tollhouse/ledger"
@@ -120,7 +122,7 @@ func (d *dashboard) inbox(r *http.Request) (page, error) {
 	if query.Before > 0 {
 		v.Pager.First = relink("/inbox", q, "before", "")
 	}
-	if d.Firewall.Policy().Review.Keep.Duration() > 0 {
+	if slices.ContainsFunc(d.policiesIn(r), func(p *tollhouse.Policy) bool { return p.Review.Keep.Duration() > 0 }) {
 		_, v.Trouble = in.Ledger.Inbox().Name()
 	}
 	return page{template: "inbox", Title: "Inbox", Section: "inbox", Body: v}, nil

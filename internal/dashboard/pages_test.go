@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tollhouse/tollhouse"
+	"github.com/tollhouse/tollhouse/internal/api"
 	"github.com/tollhouse/tollhouse/internal/testkit/ledgertest"
 	"github.com/tollhouse/tollhouse/ledger"
 	"github.com/tollhouse/tollhouse/ledger/postgres"
@@ -70,6 +72,27 @@ func TestEmptyLedger(t *testing.T) {
 	shows(t, s.read("/tasks", http.StatusOK), "No tasks yet")
 	shows(t, s.read("/firewall", http.StatusOK), "Nothing has been screened in this period", "Policy: Shop")
 	shows(t, s.read("/decisions", http.StatusOK), "Nothing has been screened yet")
+}
+
+func TestTheNoticeNamesEachAgentThatKeepsNothing(t *testing.T) {
+	s := newSite(t, "")
+	var firewalls []*tollhouse.Firewall
+	for _, text := range []string{"{name: Shop, review: {keep: off}}", "name: Mail", "name: Bank"} {
+		policy, err := tollhouse.ParsePolicy("agent.yaml", []byte(text))
+		ok(t, err)
+		fw, err := tollhouse.New(policy, &tollhouse.Options{Ledger: s.Ledger})
+		ok(t, err)
+		firewalls = append(firewalls, fw)
+	}
+	agents := new(api.Agents)
+	agents.Mounts = func(fw *tollhouse.Firewall) []api.Mount {
+		return Mounts(Config{Ledger: s.Ledger, Firewall: fw, Agents: agents})
+	}
+	agents.Set(firewalls)
+	s.handler = api.New(api.Config{Firewall: firewalls[0], Agents: agents})
+	shows(t, s.read("/decisions", http.StatusOK), "to the policy of Mail and of Bank , or")
+	shows(t, s.read("/decisions?agent=Bank", http.StatusOK), "to the policy of Bank , or")
+	shows(t, s.read("/decisions?agent=Shop", http.StatusOK), "!not kept")
 }
 
 func corruptSite(t testing.TB) *site {
