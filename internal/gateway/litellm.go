@@ -45,11 +45,13 @@ func (g *gateway) liteLLM(w http.ResponseWriter, r *http.Request) {
 	case "response":
 		answer, err = c.guardResponse(root)
 	default:
-		err = errors.New(`input_type is missing or unknown: send "request" or "response"`)
-	}
-	if err = cmp.Or(doc.err, err); err != nil {
+		err = cmp.Or(doc.err, errors.New(`input_type is missing or unknown: send "request" or "response"`))
 		api.WriteError(w, http.StatusBadRequest, "invalid_request", err.Error())
 		return
+	}
+	// LiteLLM drops the body of an error, and can be set to pass the request after one.
+	if err = cmp.Or(doc.err, err); err != nil {
+		answer = blocked(asFailure(err).Error())
 	}
 	api.WriteJSON(w, http.StatusOK, answer)
 }
@@ -88,10 +90,11 @@ func (c *conversation) guardRequest(root object) (guardrailAnswer, error) {
 	owners := r.matchTexts(texts, root.list("images"))
 	r.starts = nil // No later body will begin as this one does.
 	_, err := r.done()
-	if err = cmp.Or(err, c.identify(r)); err != nil {
+	if err = cmp.Or(err, c.identify(r), c.unshown(root.list("tools"))); err != nil {
 		return guardrailAnswer{}, err
 	}
 	rejection, err := c.screen(r)
+	c.offered = c.liteLLMOffer(root.list("tools"))
 	if id := root.str("litellm_call_id"); id != "" {
 		c.setLink(liteLLMKey(id), link{line: c.line})
 		c.asked.put(liteLLMKey(id).Digest, asked{c.followed, c.head, c.offered}, 256+32*len(c.offered.names))
@@ -222,8 +225,16 @@ func (c *conversation) guardResponse(root object) (guardrailAnswer, error) {
 		return blocked(notice.Unmaskable), nil
 	}
 	var calls []call
+	asShown := map[string]call{} // by id, the calls that a history will hold in another form
 	for _, v := range root.list("tool_calls") {
-		calls = append(calls, chatCall(root.doc.object(v)))
+		shown := chatCall(root.doc.object(v))
+		k, err := c.asMade(shown)
+		if err != nil {
+			return guardrailAnswer{}, err
+		}
+		if calls = append(calls, k); k != shown {
+			asShown[k.id] = shown
+		}
 	}
 	if root.doc.err != nil {
 		return guardrailAnswer{}, root.doc.err
@@ -242,6 +253,9 @@ func (c *conversation) guardResponse(root object) (guardrailAnswer, error) {
 		}
 	}
 	for _, k := range unsent {
+		if shown, ok := asShown[k.ID]; ok {
+			k.Tool, k.Args = shown.tool, shown.arguments()
+		}
 		c.setLink(liteLLMKey(k.RequestID, "shown"), link{line: c.line})
 		reply.Call(k.ID, k.Tool, k.Args)
 		c.await(k.ID)

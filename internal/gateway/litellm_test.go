@@ -72,6 +72,50 @@ func TestABlockedLiteLLMReplyGivesItsClaimsBack(t *testing.T) {
 	}
 }
 
+func TestLiteLLMIsToldWhyInABlock(t *testing.T) {
+	r := newRig(t, rules, withLedger(t))
+	if err := r.fw.Ledger().Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for body, cause := range map[string]string{
+		`"structured_messages":` + afterAPage:                       "the ledger could not",
+		`"structured_messages":[{"role":"user","Content":"Hello"}]`: "letter case",
+	} {
+		status, got := r.post(t, liteLLMPath, `{"input_type":"request",`+body+"}")
+		if status != 200 || gjson.Get(got, "action").Str != "BLOCKED" || !strings.Contains(gjson.Get(got, "blocked_reason").Str, cause) {
+			t.Errorf("%s: got %d, %s", body, status, got)
+		}
+	}
+}
+
+func TestRulesHoldForToolsThatLiteLLMReshapes(t *testing.T) {
+	r := newRig(t, `actions: {mcp__shop__wipe: {always: deny}, apply_patch: {always: deny}, exec_command: {always: deny}, sql: {args: {input: {allow: ["SELECT 1"]}}}}`)
+	function := func(name string) string { return `{"type":"function","function":{"name":"` + name + `"}}` }
+	freeForm := func(name, description string) string {
+		return with(with(function(name), "function.description", quote(description)),
+			"function.parameters.properties.content.description", quote("The "+name+" content following the specified format"))
+	}
+	for i, c := range []struct{ tools, name, args, reason string }{
+		{`{"type":"custom","custom":{"name":"sql"}}`, "", "", "does not show calls of sql"},
+		{`{"type":"apply_patch"}`, "", "", "does not show calls of apply_patch"},
+		{`{"type":"custom","custom":{"name":"draw"}},` + function("mcp__shop__price"), "price", "{}", ""},
+		{function("mcp__shop__wipe"), "wipe", "{}", "call to mcp__shop__wipe"},
+		{function("mcp__shop__wipe") + "," + function("mcp__lab__wipe"), "wipe", "{}", "does not say which"},
+		{freeForm("sql", ""), "sql", "SELECT 1", ""},
+		{freeForm("sql", ""), "sql", "DROP TABLE t", "call to sql"},
+		{freeForm("exec", "Call `exec_command` in it."), "exec", "run()", "cannot be checked inside exec"},
+	} {
+		id := fmt.Sprintf(`{"litellm_call_id":"%d",`, i)
+		_, got := r.post(t, liteLLMPath, id+`"input_type":"request","texts":["Hello"],"tools":[`+c.tools+`]}`)
+		if c.name != "" {
+			_, got = r.post(t, liteLLMPath, id+fmt.Sprintf(`"input_type":"response","tool_calls":[{"id":"1","function":{"name":%q,"arguments":%q}}]}`, c.name, c.args))
+		}
+		if reason := gjson.Get(got, "blocked_reason").Str; (gjson.Get(got, "action").Str == "NONE") != (c.reason == "") || !strings.Contains(reason, c.reason) {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
 const liteLLMPath = "/beta/litellm_basic_guardrail_api"
 
 // A liteLLMClient does what LiteLLM does around a chat call, and goes on after a blocked reply.
