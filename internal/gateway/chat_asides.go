@@ -11,7 +11,7 @@ import (
 )
 
 // Chat Completions has no field for reasoning, so each server that is like it has its own.
-var asideFields = []string{"refusal", "reasoning_content", "reasoning", "provider_specific_fields.reasoning_content"}
+var asideFields = []string{"refusal", "audio.transcript", "reasoning_content", "reasoning", "provider_specific_fields.reasoning_content"}
 
 // A reasoningList is where a message or a delta holds blocks of reasoning.
 type reasoningList struct {
@@ -75,7 +75,7 @@ func reasoningField(block gjson.Result) string {
 	return "text"
 }
 
-// An aside is a text that a choice holds beside its content: a refusal, or reasoning.
+// An aside is a text that a choice holds beside its content: a refusal, a transcript or reasoning.
 type aside struct {
 	name  string // which is the same in each delta
 	reply *turn.Reply

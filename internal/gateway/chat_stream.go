@@ -22,20 +22,20 @@ type chatStream struct {
 	pattern string // the latest chunk, from which new ones are made
 	held    int    // bytes of text and calls
 	// tail holds the chunks from a choice's end on, while the round may go on without them.
-	tail      []event
-	reasoning strings.Builder // which some providers want back with the calls
+	tail []event
 }
 
 type chatChoice struct {
-	text     strings.Builder
-	asides   asides
-	logprobs chatLogprobs
-	calls    []*chatFragments
-	at       map[int64]*chatFragments
-	sent     int // calls; some servers end a choice after each
-	ended    bool
-	refusals []*refusal
-	message  string // with the refused calls
+	text      strings.Builder
+	asides    asides
+	reasoning chatReasoning
+	logprobs  chatLogprobs
+	calls     []*chatFragments
+	at        map[int64]*chatFragments
+	sent      int // calls; some servers end a choice after each
+	ended     bool
+	refusals  []*refusal
+	message   string // with the refused calls
 }
 
 type chatFragments struct {
@@ -73,7 +73,11 @@ func (s *chatStream) end() (out []event, err error) {
 		out = slices.Concat(out, s.closeAsides(index), s.release(index))
 	}
 	s.complete, s.last = true, len(indices) > 1
-	if err := s.conclude(func() string { return s.chatResults(s.choices[indices[0]].message) }); err != nil || s.ending == goesOn {
+	next := func() string {
+		c := s.choices[indices[0]]
+		return s.chatResults(c.reasoning.into(c.message))
+	}
+	if err := s.conclude(next); err != nil || s.ending == goesOn {
 		return out, err
 	}
 	for _, index := range indices {
@@ -146,7 +150,7 @@ func (s *chatStream) take(index int64, delta object) (c *chatChoice, rest string
 		c = &chatChoice{at: map[int64]*chatFragments{}}
 		s.choices[index] = c
 	}
-	text, thought := contentText(delta), delta.str("reasoning_content")
+	text := contentText(delta)
 	rest = c.asides.show(s.exchange, index, delta, text != "")
 	if text != "" {
 		if shown := s.reply.Write(index, paragraphs(c.text.Len() == 0 && s.began > 0 && s.reply.Len() > 0, text)); shown != text {
@@ -154,8 +158,7 @@ func (s *chatStream) take(index int64, delta object) (c *chatChoice, rest string
 		}
 	}
 	c.text.WriteString(text)
-	s.reasoning.WriteString(thought)
-	s.held += len(text) + len(thought) + len(delta.str("refusal"))
+	s.held += len(text) + c.reasoning.add(delta) + len(delta.str("refusal"))
 	if c.gather(delta) {
 		s.held += len(delta.Raw)
 		rest = without(rest, "tool_calls", "function_call")
@@ -236,10 +239,7 @@ func (s *chatStream) release(index int64) (out []event) {
 	c.calls = nil
 	clear(c.at)
 	if len(out) == 0 && len(refusals) > 0 {
-		if c.refusals, c.message = refusals, message; s.reasoning.Len() > 0 {
-			c.message = with(message, "reasoning_content", quote(s.reasoning.String()))
-		}
-		refusals = nil
+		c.refusals, c.message, refusals = refusals, message, nil
 	}
 	if more := s.reply.Write(index, paragraphs(s.reply.Len() > 0, s.notices(refusals))) + s.reply.Close(index); more != "" {
 		out = slices.Insert(out, 0, s.chunk(index, `{"content":`+quote(more)+`}`))

@@ -46,6 +46,7 @@ func TestChatsOtherTextsAreFiltered(t *testing.T) {
 	}
 	for path, shape := range map[string]string{
 		"refusal":                     `{"refusal":%s}`,
+		"audio.transcript":            `{"audio":{"id":"a","data":"UklGRg==","transcript":%s}}`,
 		"reasoning_content":           `{"reasoning_content":%s}`,
 		"reasoning":                   `{"reasoning":%[1]s,"reasoning_details":[{"type":"reasoning.text","index":0,"text":%[1]s}]}`,
 		"content.0.thinking.0.text":   `{"content":[{"type":"thinking","thinking":[{"type":"text","text":%s}]}]}`,
@@ -175,5 +176,41 @@ func TestSignedReasoningInChatGoesBackAsItWas(t *testing.T) {
 	_, body := r.last()
 	if back := gjson.Get(body, "messages.3.reasoning_details.0"); strings.Contains(reply, "evil") || back.Get("text").Str != thought || back.Get("signature").Str != "c2ln" {
 		t.Errorf("the client got %s, and the provider %s", reply, body)
+	}
+}
+
+func TestAChatStreamsReasoningGoesBackWithItsRefusedCall(t *testing.T) {
+	chunk := func(delta string) string { return `data: {"id":"c","choices":[{"delta":` + delta + "}]}\n\n" }
+	const (
+		wipe = `{"tool_calls":[{"index":0,"id":"1","function":{"name":"wipe","arguments":"{}"}}]}`
+		end  = `data: {"id":"c","choices":[{"delta":{},"finish_reason":"stop"}]}` + "\n\ndata: [DONE]\n\n"
+	)
+	for _, c := range []struct {
+		field, piece string
+		rest         []string
+		want         string
+	}{
+		{"reasoning_content", `%s`, nil, `%s`},
+		{"reasoning", `%s`, nil, `%s`},
+		{"reasoning_details", `[{"type":"reasoning.text","index":0,"signature":null,"text":%s}]`, []string{
+			`[{"type":"reasoning.text","index":0,"signature":"c2ln","format":"f"}]`,
+			`[{"type":"reasoning.text","index":0,"text":"More."},{"type":"reasoning.encrypted","data":"YQ"},{"type":"reasoning.encrypted","data":"Yg"}]`,
+		}, `[{"type":"reasoning.text","index":0,"signature":"c2ln","text":%s,"format":"f"},{"type":"reasoning.text","index":0,"text":"More."},` +
+			`{"type":"reasoning.encrypted","data":"YQ"},{"type":"reasoning.encrypted","data":"Yg"}]`},
+		{"thinking_blocks", `[{"type":"thinking","thinking":%s}]`, []string{
+			`[{"type":"thinking","thinking":"","signature":"c2ln"}]`, `[{"type":"redacted_thinking","data":"YQ"}]`,
+		}, `[{"type":"thinking","thinking":%s,"signature":"c2ln"},{"type":"redacted_thinking","data":"YQ"}]`},
+	} {
+		r := newRig(t, "actions: {wipe: {always: deny}}")
+		frames := inPieces(func(q string) string { return chunk(with("{}", c.field, fmt.Sprintf(c.piece, q))) })
+		for _, value := range c.rest {
+			frames = append(frames, chunk(with("{}", c.field, value)))
+		}
+		inTurn(r, strings.Join(frames, "")+chunk(wipe)+end, chunk(`{"content":"Done."}`)+end)
+		_, reply := r.post(t, chatPath, `{"model":"scripted","stream":true,"messages":`+afterAPage+`}`)
+		_, body := r.last()
+		if got := gjson.Get(body, "messages.3."+c.field).Raw; got != fmt.Sprintf(c.want, quote(thought)) || strings.Contains(reply, "evil") {
+			t.Errorf("the provider got %s, and the client %s", body, reply)
+		}
 	}
 }
