@@ -50,7 +50,8 @@ Once the client closes its end, answers still come for 2 seconds, and then the
 server's process group is ended. If the proxy is killed, only Linux kills the
 server too, and Windows never stops the server's own children. The server inherits
 the environment, except TOLLHOUSE_* and HUMANBOUND_FIREWALL_*, so it can read a
-key that judge.api_key_env names. OAuth and JSON-RPC batches are not supported.`,
+key that judge.api_key_env names. OAuth is not supported. The requests of a
+JSON-RPC batch are answered one by one.`,
 		Example: `  tollhouse mcp --policy agent.yaml -- uvx mcp-server-git
   tollhouse mcp --url https://mcp.example/mcp --header 'Authorization: Bearer ${MCP_KEY}'`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
