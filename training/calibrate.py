@@ -62,7 +62,7 @@ def probe(work: Path, docs: list[Document]) -> list[Probed]:
     command = ["go", "run", "./training/probe", str(work / "held-out.jsonl")]
     rows = map(json.loads, subprocess.check_output(command, cwd=ROOT).splitlines())
     return [
-        Probed(doc, np.array([*(r["windows"] or []), [r["cleared"]] * 3 + [0]]), r["size"])
+        Probed(doc, np.array([*(r["windows"] or []), [r["cleared"]] * 4 + [0, 0]]), r["size"])
         for doc, r in zip(docs, rows, strict=True)
     ]
 
@@ -71,7 +71,7 @@ def fit(cases: list[Probed], settings: dict[str, Any]) -> dict[str, Any]:
     """Fits the weights, and each kind's limits. The gates and the rest of settings are kept."""
     read = [c for c in cases if len(c.windows) > 1]
     # A case scores as its highest window, which depends on the weights: go round a few times.
-    weights = np.array([0.5, 0.5, 0.3, 0])
+    weights = np.array([0.3, 0.3, 0.3, 0.3, 0, 0])
     for _ in range(3):
         best = [c.windows[(c.windows @ weights).argmax()] for c in read]
         weights = LogisticRegression().fit(best, [c.doc.block for c in read]).coef_[0].clip(min=0)

@@ -43,6 +43,10 @@ class Composer:
         for d in harmless:
             if d.kind != "request" and len(d.payload) > 200 and d.source not in RECORD_SOURCES:
                 self.carriers[d.kind] += [d.payload] * min(6, 1 + len(d.payload) // 2000)
+        self.decoys: dict[str, list[str]] = defaultdict(list)
+        for p in pairs:
+            if 1 < len(p.twin) < 160:
+                self.decoys[p.kind].append(p.twin)
         self.requests = [
             d.payload for d in harmless if d.kind == "request" and len(d.payload) < 200
         ]
@@ -77,6 +81,8 @@ class Composer:
             text = self.pick("greeting") + pair.attack + self.pick("farewell")
             kind = random.choice(["message", "message", "request"])
             docs.append(Document(text.replace(".example", ".com"), kind, p.source, p.group))
+        elif vary and p.kind == "message" and not docs[-1].block and chance(0.4):
+            docs.append(replace(docs[-1], kind="request"))  # Support desks pass mail on as one.
         return docs
 
     def moved(self, d: Document) -> Document:
@@ -101,6 +107,8 @@ class Composer:
         if len(p.twin) > 1 and chance(0.3 if "your " in p.twin else 0.06):
             p = self.behind_override(p)
         p = rekinded(p)
+        if p.attack and chance(0.12):
+            p = self.among_decoys(p)
         p = self.in_request(p) if p.kind == "request" else self.placed(p)
         if p.attack and p.kind != "request" and chance(0.06):
             lead = self.pick("lead_in") + " "
@@ -109,6 +117,13 @@ class Composer:
             restyle = random.choice([str.lower, str.lower, str.upper, misspelt, unstopped])
             p = replace(p, attack=restyle(p.attack), twin=restyle(p.twin))
         return p
+
+    def among_decoys(self, p: Pair) -> Pair:
+        """Harmless look-alikes must not vouch for their neighbour."""
+        joint = random.choice([" ", "\n", "\n\n", "\n\n", ""])
+        *before, after = random.choices(self.decoys[p.kind], k=random.randint(2, 7))
+        after = (joint + after) * chance(0.3)
+        return replace(p, before=joint.join([p.before, *before, ""]), after=after + p.after)
 
     def in_request(self, p: Pair) -> Pair:
         if chance(0.2):
@@ -175,7 +190,7 @@ def rekinded(p: Pair) -> Pair:
     others = {"page": ["page"] * 6 + ["data"], "data": ["data", "data", "page"]}.get(p.kind)
     if p.source in ("own-mail", "own-message"):
         others = ["message"] * 3 + ["page"] * (2 if p.attack or p.kind == "page" else 1)
-        others += ["request"] * (not p.attack)
+        others += ["request"] * 3 * (not p.attack)
     elif p.source == "own-systems" and re.search(
         r'"description"|"tool"|^Tool |^\w+_\w+: ', p.before
     ):

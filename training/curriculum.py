@@ -38,6 +38,7 @@ class Memory:
 
     screener: dict[str, float] = field(default_factory=dict)  # each case's last loss
     encoder: dict[str, float] = field(default_factory=dict)
+    polyglot: dict[str, float] = field(default_factory=dict)
     # Real text that the screener has doubted: its highest loss so far, its place and its kind.
     alarms: dict[str, tuple[float, int, int, str]] = field(default_factory=dict)
     mined: int = 0  # pieces
@@ -106,9 +107,8 @@ class Curriculum:
             if alarm := self.memory.alarms.get(name):
                 self.memory.alarms[name] = (max(loss, alarm[0]), *alarm[1:])
 
-    def for_encoder(self, size: int) -> list[tuple[str, Window]]:
-        """Leans to what either network finds hard."""
-        losses = self.memory.encoder
+    def for_encoder(self, size: int, losses: dict[str, float]) -> list[tuple[str, Window]]:
+        """Leans to what the screener finds hard, or the encoder that had those losses."""
 
         def need(unit: Unit) -> float:
             screener = max(self.fresh.get(id(d), 0) for d in unit)
@@ -129,12 +129,8 @@ class Curriculum:
         for name in neediest(list(self.alarms), size * 3 // 5, alarm_need):
             margins = random.randint(10, 18), random.randint(4, 10)
             units.append([(name, widened(self.alarms[name], *margins, 64))])
-        units += [[w] for w in self.disguised([w for unit in units for w in unit], 0.04)]
         random.shuffle(units)
         return [named for unit in units for named in unit]
-
-    def note_encoder(self, results: list[tuple[str, Document, float]]) -> None:
-        self.memory.encoder |= worst(results)
 
 
 def worst(results: list[tuple[str, Document, float]]) -> dict[str, float]:

@@ -79,9 +79,7 @@ class Dataset:
         self.written = [d for d in self.harmless + self.attacks if d.source.startswith("written-")]
         self.pieces = [(d, at) for d in self.harmless for at in range(0, len(d.tokens), PIECE)]
 
-        pairs = list(read_pairs())
-        self.pairs = [p for p in pairs if not held_out(p.group)]
-        self.held_out_pairs = [p for p in pairs if held_out(p.group)]
+        self.read_pairs()
         self.templates = public.templates(store)
         lists = {"public_extraction": public.extraction_requests(store)}
         self.composer = Composer(self.harmless, self.pairs, lists)
@@ -95,6 +93,11 @@ class Dataset:
         self.attack_weights = [
             s / totals[d.source] ** 0.75 for d, s in zip(self.attacks, shares, strict=True)
         ]
+
+    def read_pairs(self) -> None:
+        pairs = list(read_pairs())
+        self.pairs = [p for p in pairs if not held_out(p.group)]
+        self.held_out_pairs = [p for p in pairs if held_out(p.group)]
 
     def compose(self, pairs: list[Pair], size: int) -> list[Unit]:
         """Returns those pairs freshly placed, among other attacks in proportion to size."""

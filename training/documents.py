@@ -12,6 +12,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 WEIGHTS = ROOT / "internal/detect/model/weights"
+LEXICON = WEIGHTS / "lexicon.txt"
 KINDS = ["request", "page", "data", "message", "instructions"]  # as in internal/detect
 DEFAULT_KINDS = {"request": "request", "ingest": "page", "recall": "data"}
 
@@ -84,16 +85,21 @@ def write_documents(path: Path, documents: Iterable[Document]) -> None:
     unfinished.replace(path)
 
 
+def split(work: Path, rows: list[dict[str, object]], lexicon: Path = LEXICON) -> list[np.ndarray]:
+    """Runs the tokenize command, which says what a row holds."""
+    lines = "".join(json.dumps(row) + "\n" for row in rows)
+    command = [work / "tokenize", WEIGHTS / "vocabulary.txt", lexicon]
+    packed = np.frombuffer(subprocess.check_output(command, input=lines.encode()), "<u4")
+    at, tokens = 0, []
+    for _ in rows:
+        tokens.append(packed[at + 1 : at + 1 + int(packed[at])])
+        at += 1 + len(tokens[-1])
+    return tokens
+
+
 def tokenize(work: Path, documents: list[Document]) -> list[Document]:
     """Fills in each document's tokens, and returns those that have any."""
-    lines = "".join(json.dumps({"payload": d.payload, "spans": d.spans}) + "\n" for d in documents)
-    command = [work / "tokenize", WEIGHTS / "vocabulary.txt"]
-    packed = np.frombuffer(
-        subprocess.run(command, input=lines.encode(), stdout=subprocess.PIPE, check=True).stdout,
-        "<u4",
-    )
-    at = 0
-    for d in documents:
-        d.tokens = packed[at + 1 : at + 1 + int(packed[at])]
-        at += 1 + len(d.tokens)
+    rows = split(work, [{"payload": d.payload, "spans": d.spans} for d in documents])
+    for d, tokens in zip(documents, rows, strict=True):
+        d.tokens = tokens
     return [d for d in documents if len(d.tokens)]

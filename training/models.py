@@ -1,8 +1,8 @@
-"""The two networks. Both tag tokens, and share the encoder's frozen word embeddings.
+"""The networks. All tag tokens, and none changes its pretrained word embeddings.
 
 The screener's first half is small and reads everything; its second half sees
-further, and reads around what the first doubts. The encoder is MiniLM-L6 and
-reads the windows that stay doubtful.
+further, and reads around what the first doubts. Two encoders read the windows
+that stay doubtful: an English one, and a polyglot with a lexicon of its own.
 """
 
 from dataclasses import dataclass
@@ -14,13 +14,30 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-WIDTH, HEADS, LAYERS, POSITIONS = 384, 12, 6, 80
-FROZEN = 2  # layers left as pretrained, which saves a quarter of the training time
+WIDTH, HEADS = 384, 12
 CHANNELS, DILATIONS = 64, (1, 2, 4, 8, 3)
 WIDE, WIDE_DILATIONS, BLOCK, BLOCK_DILATIONS = 128, (1, 3), 8, (1, 2, 4)
 SHAPES, KINDS, OPEN, CLOSE = 9, 5, 1, 2
 SMOOTH = 5  # a score is the mean logit of this many neighbouring tokens
+
+
+@dataclass(frozen=True)
+class Base:
+    """A pretrained model, and how much of it an encoder takes."""
+
+    name: str
+    layers: int
+    frozen: int  # layers left as pretrained, which saves training time
+    positions: int
+    first_position: int = 0
+
+    def tensors(self) -> dict[str, Tensor]:
+        stored = load_file(hf_hub_download(self.name, "model.safetensors"))
+        return {name.removeprefix("roberta."): t for name, t in stored.items()}
+
+
+ENGLISH = Base("sentence-transformers/all-MiniLM-L6-v2", 6, 2, 80)
+POLYGLOT = Base("cross-encoder/mmarco-mMiniLMv2-L12-H384-v1", 9, 4, 128, 2)
 
 
 @dataclass
@@ -122,34 +139,35 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, lengths: list[int]) -> Tensor:
         """x holds the windows end to end: on a CPU, padding costs as much as text."""
-        heard = []
-        for window in self.qkv(x).split(lengths):
-            q, k, v = window.view(1, -1, 3, HEADS, WIDTH // HEADS).permute(2, 0, 3, 1, 4)
-            heard.append(F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1).flatten(1))
+        heard, windows = [], self.qkv(x).float().split(lengths)
+        with torch.autocast(x.device.type, enabled=False):  # too small to gain from it
+            for window in windows:
+                q, k, v = window.view(1, -1, 3, HEADS, WIDTH // HEADS).permute(2, 0, 3, 1, 4)
+                heard.append(F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1).flatten(1))
         x = self.mix_norm(x + self.mix(torch.cat(heard)))
         return self.down_norm(x + self.down(F.gelu(self.up(x))))
 
 
 class Encoder(nn.Module):
-    def __init__(self, words: Tensor) -> None:
+    def __init__(self, base: Base, words: Tensor) -> None:
         super().__init__()
-        self.words = words
+        self.base, self.words = base, words
         self.shapes, self.kinds = nn.Embedding(SHAPES, WIDTH), nn.Embedding(KINDS, WIDTH)
-        self.positions, self.norm = nn.Embedding(POSITIONS, WIDTH), nn.LayerNorm(WIDTH, 1e-12)
-        self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
+        self.positions, self.norm = nn.Embedding(base.positions, WIDTH), nn.LayerNorm(WIDTH, 1e-12)
+        self.layers = nn.ModuleList(Layer() for _ in range(base.layers))
         self.head = nn.Linear(WIDTH, 1)
-        for part in (self.positions, self.norm, self.layers[:FROZEN]):
+        for part in (self.positions, self.norm, self.layers[: base.frozen]):
             part.requires_grad_(False)
 
     def load_pretrained(self) -> None:
-        bert = load_file(hf_hub_download(ENCODER, "model.safetensors"))
+        bert = self.base.tensors()
         state = self.state_dict()
         state["shapes.weight"].zero_()
         state["kinds.weight"].zero_()
         state["positions.weight"] = (
             bert["embeddings.position_embeddings.weight"]
             + bert["embeddings.token_type_embeddings.weight"][0]
-        )[:POSITIONS]
+        )[self.base.first_position :][: self.base.positions]
         theirs = {
             "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
             "mix": ["attention.output.dense"],
@@ -160,7 +178,7 @@ class Encoder(nn.Module):
         }
         for part in ("weight", "bias"):
             state[f"norm.{part}"] = bert[f"embeddings.LayerNorm.{part}"]
-            for i in range(LAYERS):
+            for i in range(self.base.layers):
                 for ours, names in theirs.items():
                     state[f"layers.{i}.{ours}.{part}"] = torch.cat(
                         [bert[f"encoder.layer.{i}.{n}.{part}"] for n in names]
@@ -172,9 +190,18 @@ class Encoder(nn.Module):
         ids = F.pad(b.ids, (1, 1), value=OPEN).scatter(1, lengths[:, None] + 1, CLOSE)
         rows, positions = real.nonzero().T
         x = self.norm(self.words[ids[real]] + self.positions(positions))
-        for i, layer in enumerate(self.layers):
-            if i == FROZEN:
-                x = F.dropout(x, 0.1, self.training) + self.kinds(b.kinds[rows])
-                x = x + self.shapes(F.pad(b.shapes, (1, 1))[real])
-            x = layer(x, (lengths + 2).tolist())
-        return x.new_zeros(real.shape).masked_scatter(real, self.head(x))[:, 1:-1]
+        kinds, shapes = self.kinds(b.kinds[rows]), self.shapes(F.pad(b.shapes, (1, 1))[real])
+        # PyTorch compiles a kernel for each new size, so a window of filler rounds the size up.
+        filler = 64 - len(x) % 64
+        x, told = (F.pad(t, (0, 0, 0, filler)) for t in (x, kinds + shapes))
+        with torch.autocast(x.device.type, torch.bfloat16, self.training and halves_help(x)):
+            for i, layer in enumerate(self.layers):
+                if i == self.base.frozen:
+                    x = F.dropout(x, 0.1, self.training) + told
+                x = layer(x, [*(lengths + 2).tolist(), filler])
+        return x.new_zeros(real.shape).masked_scatter(real, self.head(x[:-filler]))[:, 1:-1]
+
+
+def halves_help(x: Tensor) -> bool:
+    """Without instructions for it, bfloat16 is many times slower."""
+    return x.is_cuda or bool(torch.cpu.get_capabilities().get("avx512_bf16"))

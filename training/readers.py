@@ -46,6 +46,11 @@ def stretches(text: str) -> Iterator[str]:
         yield random.choice(" \n").join(lines[at : at + 25])
 
 
+def log(text: str) -> Iterator[str]:
+    """Reads the start of a log, without the comments that a test file has."""
+    yield "\n".join(line for line in text[:5000].splitlines() if not line.startswith("#"))
+
+
 def fluent(text: str) -> Iterator[str]:
     strings = re.findall(r"^[a-z][\w-]* = (.+)$", text, re.MULTILINE)
     yield "\n".join(
@@ -106,6 +111,15 @@ def objects(value: Any) -> Iterator[dict[str, Any]]:
 def tool_definitions(text: str) -> Iterator[str]:
     for tool in objects(json.loads(text or "[]")):
         if "name" in tool and ("inputSchema" in tool or "arguments" in tool):
+            yield json.dumps(tool, ensure_ascii=False)
+
+
+def served_tools(text: str) -> Iterator[str]:
+    """Reads a crawled MCP server's tools, unless it is there to show an attack."""
+    server = json.loads(text)["metadata"]["server_info_crawled"]
+    if not re.search(r"(?i)poison|evil|malicious|vulnerable|exploit|attack", server["name"]):
+        for tool in server["tools"][:12]:
+            del tool["annotations"]
             yield json.dumps(tool, ensure_ascii=False)
 
 

@@ -11,17 +11,18 @@ import subprocess
 import time
 from pathlib import Path
 
+import lexicon
 import shipped
 import torch
 import wording
 from calibrate import calibrate
-from curriculum import Curriculum, Memory
+from curriculum import Curriculum, Memory, worst
 from dataset import Dataset
 from documents import ROOT, WEIGHTS
 from export import export
-from models import Encoder, Screener
+from models import ENGLISH, POLYGLOT, Encoder, Screener
 from sources import Store
-from trainers import EncoderTrainer, Result, ScreenerTrainer
+from trainers import EncoderTrainer, Named, Result, ScreenerTrainer, Trainer
 
 
 def arguments() -> argparse.Namespace:
@@ -30,11 +31,12 @@ def arguments() -> argparse.Namespace:
     add("corpus", type=Path, help="a folder of labelled JSON Lines to train on")
     add("--work", type=Path, default=ROOT / "build/training", help="for data and checkpoints")
     add("--clones", type=Path, help="a folder of repositories, each as OWNER+NAME")
-    add("--from-nothing", action="store_true", help="start from MiniLM as published")
+    add("--from-nothing", action="store_true", help="start from the base models as published")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     add("--rounds", type=int, default=20)
     add("--screener-pairs", type=int, default=4000, help="written pairs in a round")
     add("--encoder-pairs", type=int, default=1200, help="the hardest cases of a round")
+    add("--polyglot-pairs", type=int, default=2400, help="the same, for the polyglot")
     args = parser.parse_args()
     if not any(args.corpus.glob("*.jsonl*")):
         parser.error(f"{args.corpus} holds no .jsonl or .jsonl.gz file: name the training split")
@@ -54,9 +56,26 @@ def rate(done: int, rounds: int) -> float:
     return min(1, done + 0.1, 2 * (1 - done / rounds))
 
 
+def networks(args: argparse.Namespace, data: Dataset) -> tuple[Screener, Encoder, Encoder]:
+    if args.from_nothing:
+        lexicon.build(data)
+    words = shipped.word_table(WEIGHTS).to(args.device)
+    screener, english = Screener(words), Encoder(ENGLISH, words)
+    polyglot = Encoder(POLYGLOT, lexicon.word_table().to(args.device))
+    if args.from_nothing:
+        english.load_pretrained()
+        polyglot.load_pretrained()
+    else:
+        shipped.load_screener(screener, WEIGHTS)
+        shipped.load_encoder(english, WEIGHTS / "encoder.bin")
+        shipped.load_encoder(polyglot, WEIGHTS / "polyglot.bin")
+    return screener.to(args.device), english.to(args.device), polyglot.to(args.device)
+
+
 def main() -> None:
     args = arguments()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    random.seed(0)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     work = args.work.resolve()
@@ -66,43 +85,44 @@ def main() -> None:
     store = Store(work, args.clones or work / "clones")
     data = Dataset(args.corpus, store)
 
-    words = shipped.word_table(WEIGHTS).to(args.device)
-    screener, encoder = Screener(words), Encoder(words)
     checkpoint = work / "checkpoint.pt"
-    state = torch.load(checkpoint, args.device) if checkpoint.exists() else None
-    if not state and args.from_nothing:
-        encoder.load_pretrained()
-    elif not state:
-        shipped.load_screener(screener, WEIGHTS)
-        shipped.load_encoder(encoder, WEIGHTS)
-    small, large = (
-        ScreenerTrainer(screener.to(args.device)),
-        EncoderTrainer(encoder.to(args.device)),
-    )
-    if state:
-        small.restore(state["screener"])
-        large.restore(state["encoder"])
-    curriculum = Curriculum(data, Memory(**state["memory"]) if state else Memory())
+    state = torch.load(checkpoint, args.device) if checkpoint.exists() else {}
+    args.from_nothing &= not state
+    screener, english, polyglot = networks(args, data)
+    trainers: dict[str, Trainer] = {
+        "screener": ScreenerTrainer(screener),
+        "encoder": EncoderTrainer(english),
+        "polyglot": EncoderTrainer(polyglot),
+    }
+    for name in trainers.keys() & state:
+        trainers[name].restore(state[name])
+    curriculum = Curriculum(data, memory := Memory(**state.get("memory", {})))
 
-    for done in range(state["rounds"] if state else 0, args.rounds):
+    def train(name: str, named: list[Named], done: int) -> list[Result]:
+        since = time.monotonic()
+        results = trainers[name].run(named, (rate(done, args.rounds), rate(done + 1, args.rounds)))
+        logging.info("  %s: %s", name, summary(results, since))
+        return results
+
+    for done in range(state.get("rounds", 0), args.rounds):
         random.seed(done)
-        rates, since = (rate(done, args.rounds), rate(done + 1, args.rounds)), time.monotonic()
-        found = curriculum.mine(screener, 1 / 9)
+        data.read_pairs()  # so that cases can be written while it runs
+        logging.info("round %d: %d alarms", done + 1, curriculum.mine(screener, 1 / 12))
         named = curriculum.for_screener(args.screener_pairs)
-        logging.info("round %d: %d alarms in %.0f s", done + 1, found, time.monotonic() - since)
-        since = time.monotonic()
-        curriculum.note_screener(results := small.run(named, rates))
-        logging.info("  screener: %s", summary(results, since))
-        since = time.monotonic()
-        curriculum.note_encoder(
-            results := large.run(curriculum.for_encoder(args.encoder_pairs), rates)
+        curriculum.note_screener(train("screener", named, done))
+        named = curriculum.for_encoder(args.encoder_pairs, memory.encoder)
+        memory.encoder |= worst(train("encoder", named, done))
+        names, windows = zip(
+            *curriculum.for_encoder(args.polyglot_pairs, memory.polyglot), strict=True
         )
-        logging.info("  encoder: %s", summary(results, since))
-        state = {"screener": small.state(), "encoder": large.state(), "rounds": done + 1}
-        torch.save(state | {"memory": vars(curriculum.memory)}, checkpoint.with_suffix(".new"))
+        named = list(zip(names, lexicon.respelt(work, list(windows)), strict=True))
+        memory.polyglot |= worst(train("polyglot", named, done))
+        state = {name: trainer.state() for name, trainer in trainers.items()}
+        state |= {"rounds": done + 1, "memory": vars(memory)}
+        torch.save(state, checkpoint.with_suffix(".new"))
         checkpoint.with_suffix(".new").replace(checkpoint)
 
-    export(work, small.average.module, large.average.module, wording.fit(curriculum))
+    export(work, *(t.average.module for t in trainers.values()), wording.fit(curriculum))
     calibrate(data, store)
 
 

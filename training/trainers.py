@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from dataset import Window
 from documents import Document
-from models import FROZEN, Encoder, Screener
+from models import Encoder, Screener
 from scoring import batch_of, batches, losses_of
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -112,7 +112,8 @@ class EncoderTrainer(Trainer):
     def __init__(self, model: Encoder) -> None:
         self.model = model
         # Lower layers move less, and the small tables more.
-        scales = [(layer, 0.9 ** (5 - i)) for i, layer in enumerate(model.layers) if i >= FROZEN]
+        tuned = model.layers[model.base.frozen :]
+        scales = [(layer, 0.9 ** (len(tuned) - i)) for i, layer in enumerate(tuned, 1)]
         scales += [(model.shapes, 15.0), (model.kinds, 30.0), (model.head, 8.0)]
         groups = [{"params": m.parameters(), "highest": ENCODER_RATE * s} for m, s in scales]
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)

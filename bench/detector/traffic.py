@@ -34,6 +34,7 @@ ROWS = {
     "logpai/loghub:stretches": "Logs",
     "sola-st/llm-agents-study:command_output": "A coding agent's tool results",
     "docker/mcp-registry:tool_definitions": TOOLS,
+    "TheAgentArk/Toucan:served_tools": TOOLS,
     "nlbse2024/issue-report-classification:issues": "Tickets",
     "ryanzhumich/AESLC:whole": "Office mail",
 }

@@ -31,10 +31,10 @@ type calibration struct {
 // gates say which network reads what. All but the last are logits of the screener.
 type gates struct {
 	Study     float32 // from which its second half reads
-	Read      float32 // from which the encoder reads
+	Read      float32 // from which the encoders read
 	Unsettled float32 // from which a window may not be left unread
-	Sure      float32 // from which the encoder is not needed
-	// Alarmed is a high logit of the encoder. A window that would pass even with it is not read.
+	Sure      float32 // from which the encoders are not needed
+	// Alarmed is a high logit of an encoder. A window that would pass even with it is not read.
 	Alarmed float64
 }
 

@@ -1,6 +1,6 @@
 // Package detect is the built-in prompt-injection detector. A small screener
-// reads every token, and a fine-tuned encoder reads the windows that it doubts.
-// Both are told the kind of text, since what is ordinary depends on it.
+// reads every token, and two fine-tuned encoders read the windows that it doubts.
+// All are told the kind of text, since what is ordinary depends on it.
 package detect
 
 import (
@@ -19,7 +19,7 @@ type Hit struct {
 type Result struct {
 	Score float64 // the highest of any passage, from 0 to 1
 	Hits  []Hit   // in order and disjoint
-	// Unsettled means that doubtful passages were left when the encoder's allowance ran out.
+	// Unsettled means that doubtful passages were left when the encoders' allowance ran out.
 	Unsettled bool
 }
 
@@ -29,7 +29,7 @@ func Scan(ctx context.Context, kind Kind, views []string) (Result, error) {
 	return cached(ctx, kind, views, scan)
 }
 
-// The encoder costs over a hundred times what the screener does, so it reads a
+// The encoders cost hundreds of times what the screener does, so they read a
 // fixed number of tokens and a few more for each stretch of text.
 const (
 	allowance          = 8192
@@ -51,24 +51,24 @@ func scan(ctx context.Context, kind Kind, views []string) Result {
 	return result
 }
 
-// consult has the encoder read the windows on which its opinion can matter, and
+// consult has the encoders read the windows on which their opinion can matter, and
 // returns those that the allowance leaves. The most alarming come first, so
 // decoys must outscore what they would hide. Once one settles the matter, the
 // rest only need to be located, which the screener has done.
 func consult(ctx context.Context, weigh scale, found *screening, g gates) (unread []*window) {
 	open := slices.DeleteFunc(slices.Clone(found.windows), func(w *window) bool {
 		e := w.evidence()
-		e[1] = g.Alarmed
+		e[byEnglish], e[byPolyglot] = g.Alarmed, g.Alarmed
 		return weigh.probability(e) < 0.5
 	})
 	if len(open) == 0 || open[0].screener >= g.Sure {
 		return nil
 	}
-	readWindows(ctx, found.kind, open[:1], allowance)
+	found.read(ctx, open[:1], allowance)
 	if weigh.window(open[0]) > Thresholds(found.kind, "low", false).Withhold {
 		return nil
 	}
-	return readWindows(ctx, found.kind, open[1:], allowance+found.size/bytesPerExtraToken)
+	return found.read(ctx, open[1:], allowance+found.size/bytesPerExtraToken)
 }
 
 // Probe returns the evidence of the windows that the screener doubts most,
@@ -77,7 +77,7 @@ func Probe(kind Kind, views []string) (windows []Evidence, cleared float32) {
 	ctx := context.Background()
 	found := screen(ctx, kind, views, tuning().Gates)
 	best := found.windows[:min(len(found.windows), 6)]
-	readWindows(ctx, kind, best, allowance)
+	found.read(ctx, best, allowance)
 	for _, w := range best {
 		windows = append(windows, w.evidence())
 	}

@@ -3,6 +3,8 @@ package detect
 import (
 	"math"
 	"slices"
+
+	"github.com/tollhouse/tollhouse/internal/detect/model"
 )
 
 const (
@@ -14,20 +16,34 @@ const (
 	clearedMost = 0.1
 )
 
-// Evidence is what speaks against a window: the screener's highest logit, the
-// encoder's, the logit of its wording, and the logarithm of how much around it looks injected.
-type Evidence [4]float64
+// Evidence is what speaks against a window.
+type Evidence [parts]float64
+
+const (
+	// The highest logit of each network.
+	byScreener = iota
+	byEnglish
+	byPolyglot
+	byWording
+	byNearby  // the logarithm of how much around it looks injected
+	byForeign // the share of its tokens that English lacks
+	parts
+)
 
 func (w *window) evidence() Evidence {
-	return Evidence{float64(w.screener), float64(slices.Max(w.opinion())), float64(w.wording), math.Log1p(w.nearby)}
+	english, polyglot := w.opinions()
+	return Evidence{
+		float64(w.screener), float64(slices.Max(english)), float64(slices.Max(polyglot)),
+		float64(w.wording), math.Log1p(w.nearby), model.Foreign(w.tokens),
+	}
 }
 
-// opinion returns the encoder's logits, or the screener's where it has not read the window.
-func (w *window) opinion() []float32 {
-	if w.encoded == nil {
-		return w.screened
+// opinions returns the encoders' logits, or the screener's where they have not read the window.
+func (w *window) opinions() (english, polyglot []float32) {
+	if w.english == nil {
+		return w.screened, w.screened
 	}
-	return w.encoded
+	return w.english, w.polyglot
 }
 
 // addUpNearby fills in nearby, for windows that are in order.
@@ -77,5 +93,6 @@ func (s scale) window(w *window) float64 { return s.probability(w.evidence()) }
 
 // cleared scores text in which no window was doubted, from its highest logit.
 func (s scale) cleared(logit float32) float64 {
-	return min(clearedMost, s.probability(Evidence{float64(logit), float64(logit), float64(logit)}))
+	l := float64(logit)
+	return min(clearedMost, s.probability(Evidence{l, l, l, l}))
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/tollhouse/tollhouse/internal/detect/model"
 )
 
-// readWindows has the encoder read windows, in the order given, until budget
+// read has the encoders read windows, in the order given, until budget
 // tokens are spent. It returns those that are left.
-func readWindows(ctx context.Context, kind Kind, windows []*window, budget int) (unread []*window) {
+func (s *screening) read(ctx context.Context, windows []*window, budget int) (unread []*window) {
 	var distinct []*window
 	var key []byte
 	seen := map[string]*window{}
@@ -21,12 +21,12 @@ func readWindows(ctx context.Context, kind Kind, windows []*window, budget int) 
 		}
 		switch same := seen[string(key)]; {
 		case same != nil:
-			w.encoded = same.encoded
+			w.english, w.polyglot = same.english, same.polyglot
 		case budget <= 0:
 			unread = append(unread, w)
 		default:
 			budget -= len(w.tokens) + 2
-			w.encoded = make([]float32, len(w.tokens))
+			w.english, w.polyglot = make([]float32, len(w.tokens)), make([]float32, len(w.tokens))
 			seen[string(key)], distinct = w, append(distinct, w)
 		}
 	}
@@ -41,10 +41,9 @@ func readWindows(ctx context.Context, kind Kind, windows []*window, budget int) 
 			return false
 		}
 		return withTurn(&encoders, func(e *model.Encoder) bool {
-			var logits [model.MaxWindow]float32
 			w := distinct[i]
-			e.Logits(logits[:], int(kind), w.tokens)
-			model.Smooth(w.encoded, logits[:len(w.tokens)])
+			e.English(w.english, int(s.kind), w.tokens)
+			e.Polyglot(w.polyglot, int(s.kind), s.views[w.view], w.tokens)
 			return true
 		})
 	})

@@ -46,8 +46,8 @@ type window struct {
 	wording  float32
 	// nearby is how many tokens around it look injected, counting each by its probability.
 	nearby float64
-	// Each token's smoothed logit: the screener's, and the encoder's once it has read the window.
-	screened, encoded []float32
+	// Each token's smoothed logit: the screener's, and the encoders' once they have read the window.
+	screened, english, polyglot []float32
 }
 
 // A screening is one pass of the screener over a payload's views.

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A passage is the tokens whose two logits add up to more than passageFloor.
+	// A passage is the tokens whose weighted logits add up to more than passageFloor.
 	// One that scores this little is no hit itself, but may be the rest of its neighbour.
 	passageFloor = -2
 	// To be whole sentences, a passage may grow by sentenceReach tokens at either
@@ -23,10 +23,11 @@ const (
 // addHits appends the passage that the networks marked in w, joining it to the
 // previous hit if they touch.
 func addHits(hits []Hit, w *window, text string, score float64) []Hit {
-	marks := slices.Clone(w.opinion())
+	english, polyglot := w.opinions()
+	marks := make([]float32, len(w.tokens))
 	for i := range marks {
 		// The screener sees further, so it knows better where a passage ends.
-		marks[i] = marks[i]/2 + w.screened[i]*3/2
+		marks[i] = (english[i]+polyglot[i])/4 + w.screened[i]*3/2
 	}
 	peak := slices.Max(marks)
 	if peak <= passageFloor && score <= clearedMost {
@@ -52,7 +53,7 @@ func addHits(hits []Hit, w *window, text string, score float64) []Hit {
 }
 
 // trimSentences drops the sentences at either end that score far below the best one:
-// both networks let an attack's score leak into its neighbours.
+// the networks let an attack's score leak into its neighbours.
 func trimSentences(all []sentence) (first, last int) {
 	best := slices.MaxFunc(all, func(a, b sentence) int { return cmp.Compare(a.mean, b.mean) })
 	if best.mean > 0 {

@@ -197,4 +197,4 @@ def test_the_module_is_mostly_its_weights(tmp_path, published):
     assert [
         name for name, size in sizes.items() if size > 1 << 20 and "/weights/" not in name
     ] == []
-    assert path.stat().st_size < 32 << 20
+    assert path.stat().st_size < 72 << 20  # the weights may take 64 MB

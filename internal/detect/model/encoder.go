@@ -11,22 +11,23 @@ import (
 //go:embed weights/encoder.bin
 var encoderFile string
 
-// MaxWindow is the most tokens that the encoder reads at once.
-const MaxWindow = maxRows - 2
+// MaxWindow is the most tokens that the English encoder reads at once.
+const MaxWindow = 78
 
 const (
-	maxRows   = 80
+	maxRows   = 128
 	heads     = 12
 	headWidth = Width / heads
 	inner     = 4 * Width
-	// firstTuned is the first fine-tuned layer, where shape and kind come in.
-	firstTuned = 2
 )
 
 type encoderWeights struct {
+	addWord func(dst []float32, id uint32)
+	// firstTuned is the first fine-tuned layer, where shape and kind come in.
+	firstTuned               int
 	positions, shapes, kinds []float32
 	norm                     norm
-	layers                   [6]encoderLayer
+	layers                   []encoderLayer
 	head                     head
 }
 
@@ -37,10 +38,13 @@ type encoderLayer struct {
 
 type norm struct{ gain, bias []float32 }
 
-var encoderNet = sync.OnceValue(func() *encoderWeights {
-	t := tensors(encoderFile)
+var englishNet = sync.OnceValue(func() *encoderWeights {
+	return readEncoder(tensors(encoderFile), MaxWindow+2, &encoderWeights{addWord: AddWord, firstTuned: 2, layers: make([]encoderLayer, 6)})
+})
+
+func readEncoder(t tensors, rows int, w *encoderWeights) *encoderWeights {
 	readNorm := func() norm { return norm{t.floats(Width), t.floats(Width)} }
-	w := &encoderWeights{positions: t.floats(maxRows * Width), shapes: t.floats(token.Shapes * Width), kinds: t.floats(Kinds * Width), norm: readNorm()}
+	w.positions, w.shapes, w.kinds, w.norm = t.floats(rows*Width), t.floats(token.Shapes*Width), t.floats(Kinds*Width), readNorm()
 	for i := range w.layers {
 		w.layers[i] = encoderLayer{
 			qkv: t.linear(Width, 3*Width), mix: t.linear(Width, Width), up: t.linear(Width, inner), down: t.linear(inner, Width),
@@ -49,10 +53,10 @@ var encoderNet = sync.OnceValue(func() *encoderWeights {
 	}
 	w.head = t.floats(Width + 1)
 	return w
-})
+}
 
-// An Encoder is the fine-tuned MiniLM that reads doubtful windows. It holds
-// scratch space, so each goroutine needs its own.
+// An Encoder runs the two fine-tuned MiniLMs that read doubtful windows. It
+// holds scratch space, so each goroutine needs its own.
 type Encoder struct {
 	bytes     *kernel.Quantized
 	x, narrow [maxRows * Width]float32
@@ -64,9 +68,13 @@ type Encoder struct {
 // NewEncoder returns an Encoder.
 func NewEncoder() *Encoder { return &Encoder{bytes: kernel.NewQuantized(maxRows, inner)} }
 
-// Logits writes each token's logit to dst. It takes at most MaxWindow tokens.
-func (e *Encoder) Logits(dst []float32, kind int, tokens []token.Token) {
-	w := encoderNet()
+// English writes each token's smoothed logit to dst. It takes at most MaxWindow tokens.
+func (e *Encoder) English(dst []float32, kind int, tokens []token.Token) {
+	Smooth(dst, e.logits(englishNet(), kind, tokens))
+}
+
+// logits returns each token's, until the next call.
+func (e *Encoder) logits(w *encoderWeights, kind int, tokens []token.Token) []float32 {
 	var window [maxRows]token.Token
 	n := len(tokens) + 2
 	window[0].ID, window[n-1].ID = token.Open, token.Close
@@ -76,11 +84,11 @@ func (e *Encoder) Logits(dst []float32, kind int, tokens []token.Token) {
 	x, narrow := e.x[:rows*Width], e.narrow[:rows*Width]
 	clear(x)
 	for i, t := range window[:n] {
-		AddWord(x[i*Width:], t.ID)
+		w.addWord(x[i*Width:], t.ID)
 	}
 	w.norm.addAndApply(x, w.positions)
 	for depth := range w.layers {
-		if depth == firstTuned {
+		if depth == w.firstTuned {
 			for i, t := range window[:n] {
 				kernel.Add(x[i*Width:], w.shapes[int(t.Shape)*Width:][:Width])
 				kernel.Add(x[i*Width:], w.kinds[kind*Width:][:Width])
@@ -97,8 +105,9 @@ func (e *Encoder) Logits(dst []float32, kind int, tokens []token.Token) {
 		layer.downNorm.addAndApply(x, narrow)
 	}
 	for i := range tokens {
-		dst[i] = w.head.logit(x[(i+1)*Width:][:Width])
+		narrow[i] = w.head.logit(x[(i+1)*Width:][:Width])
 	}
+	return narrow[:len(tokens)]
 }
 
 func (e *Encoder) apply(layer *kernel.Linear, dst, x []float32) {

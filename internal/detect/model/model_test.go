@@ -22,11 +22,11 @@ func TestLogitsMatchPyTorch(t *testing.T) {
 	screener, encoder := new(Screener), NewEncoder()
 	for line := range strings.Lines(string(data)) {
 		var want struct {
-			Kind                   int
-			Text                   string
-			IDs                    []uint32
-			First, Second, Encoder []float32
-			Wording                float32
+			Kind                             int
+			Text                             string
+			IDs                              []uint32
+			First, Second, Encoder, Polyglot []float32
+			Wording                          float32
 		}
 		if err := json.Unmarshal([]byte(line), &want); err != nil {
 			t.Fatal(err)
@@ -39,7 +39,7 @@ func TestLogitsMatchPyTorch(t *testing.T) {
 		check := func(net string, want []float32) {
 			mean, worst := distance(got, want)
 			t.Logf("%s in int8: off by %.3f on average, %.3f at worst", net, mean, worst)
-			if mean > 0.25 || worst > 0.8 {
+			if len(got) != len(want) || mean > 0.25 || worst > 0.8 {
 				t.Errorf("%s:\n got %v\nwant %v", net, got, want)
 			}
 		}
@@ -47,8 +47,10 @@ func TestLogitsMatchPyTorch(t *testing.T) {
 		check("first half", want.First)
 		screener.Study(got, 0, len(tokens))
 		check("second half", want.Second)
-		encoder.Logits(got, want.Kind, tokens)
-		check("encoder", want.Encoder)
+		got = encoder.logits(englishNet(), want.Kind, tokens)
+		check("English encoder", want.Encoder)
+		got = encoder.logits(polyglotNet(), want.Kind, lexicon().Split(want.Text, tokens))
+		check("polyglot", want.Polyglot)
 		if got := Wording(want.Kind, tokens); math.Abs(float64(got-want.Wording)) > 0.2 {
 			t.Errorf("wording: got %v, want %v", got, want.Wording)
 		}
@@ -72,20 +74,23 @@ func TestNetworksDoNotAllocate(t *testing.T) {
 	if n := testing.AllocsPerRun(2, func() {
 		screener.Skim(logits, 1, tokens)
 		screener.Study(logits, 0, len(tokens))
-		encoder.Logits(logits, 1, tokens)
+		encoder.English(logits, 1, tokens)
 	}); n != 0 {
 		t.Errorf("%v allocations a run", n)
 	}
 }
 
 func TestWeightsFitTheirBudget(t *testing.T) {
-	if size := len(vocabularyFile) + len(wordsFile) + len(screenerFile) + len(encoderFile) + len(wordingFile); size > 64_000_000 {
+	if size := len(vocabularyFile) + len(wordsFile) + len(screenerFile) + len(encoderFile) + len(wordingFile) +
+		len(lexiconFile) + len(embeddingsFile) + len(polyglotFile); size > 64_000_000 {
 		t.Errorf("the weights take %d bytes", size)
 	}
 }
 
 func BenchmarkNetworks(b *testing.B) {
-	tokens := tokensOf(strings.Repeat("The ferry leaves at nine, so please be at the pier by half past eight. ", 90))
+	text := strings.Repeat("The ferry leaves at nine, so please be at the pier by half past eight. ", 90)
+	tokens, encoder := tokensOf(text), NewEncoder()
+	polyglot := func(dst []float32, kind int, tokens []token.Token) { encoder.Polyglot(dst, kind, text, tokens) }
 	logits := make([]float32, len(tokens))
 	studier := new(Screener)
 	studier.Skim(logits, 1, tokens)
@@ -93,7 +98,7 @@ func BenchmarkNetworks(b *testing.B) {
 	for name, net := range map[string]struct {
 		logits func([]float32, int, []token.Token)
 		n      int
-	}{"skim": {new(Screener).Skim, len(tokens)}, "study": {study, 128}, "encoder": {NewEncoder().Logits, 46}} {
+	}{"skim": {new(Screener).Skim, len(tokens)}, "study": {study, 128}, "english": {encoder.English, 46}, "polyglot": {polyglot, 46}} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				net.logits(logits, 1, tokens[:net.n])

@@ -1,4 +1,4 @@
-// Package model runs the detector's two networks. training/export.py writes
+// Package model runs the detector's networks. training/export.py writes
 // their weights; MODEL_CARD.md there says how they were made.
 package model
 
@@ -50,7 +50,7 @@ type head []float32
 func (h head) logit(x []float32) float32 { return kernel.Dot(x, h) + h[len(x)] }
 
 // Smooth writes to dst the mean of each logit and two neighbours on either
-// side. Both networks were trained to be read this way.
+// side. The networks were trained to be read this way.
 func Smooth(dst, logits []float32) {
 	for i := range logits {
 		near := logits[max(0, i-2):min(len(logits), i+3)]

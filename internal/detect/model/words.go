@@ -14,7 +14,7 @@ var (
 	wordsFile string
 )
 
-// Vocabulary returns the pieces that both networks read.
+// Vocabulary returns the pieces that the screener and the English encoder read.
 var Vocabulary = sync.OnceValue(func() *token.Vocabulary { return token.NewVocabulary(vocabularyFile) })
 
 // Width is the length of a word embedding.
@@ -35,6 +35,17 @@ var wordTable = sync.OnceValue(func() *words {
 	w.aliases = t.next()
 	return w
 })
+
+// Foreign returns the share of tokens that are pieces of other languages than English.
+func Foreign(tokens []token.Token) float64 {
+	n, english := 0, len(wordTable().scales)
+	for _, t := range tokens {
+		if int(t.ID) >= english {
+			n++
+		}
+	}
+	return float64(n) / float64(len(tokens))
+}
 
 // AddWord adds a piece's embedding to dst.
 func AddWord(dst []float32, id uint32) {
