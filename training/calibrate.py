@@ -30,6 +30,8 @@ TWIN_ALARMS = {
     "instructions": 0.05,
 }
 WITHHELD_SHARE = 0.004  # of long ones
+# Few cases lie beyond that share, so its limit is noisy. It is at least this logit.
+SURE = 3.5
 DOUBT_SHARE = 0.06  # of short ones
 
 
@@ -90,7 +92,7 @@ def fit(cases: list[Probed], settings: dict[str, Any]) -> dict[str, Any]:
     for kind in KINDS:
         shares = ALARMS | {"twin": TWIN_ALARMS[kind]}
         cut = max(above(kind, sort, share) for sort, share in shares.items())
-        withhold = 0 if kind == "request" else max(1.5, above(kind, "long", WITHHELD_SHARE) - cut)
+        withhold = 0 if kind == "request" else max(SURE, above(kind, "long", WITHHELD_SHARE) - cut)
         doubt = min(-1, above(kind, "short", DOUBT_SHARE) - cut)
         limits.append({"bias": -cut, "doubt": doubt, "withhold": withhold})
         hit = [(s, logits[(sorts == s) & (kinds == kind)] > cut) for s in ["attack", *shares]]
