@@ -29,7 +29,8 @@ func (f *Firewall) builtin(ctx context.Context, c *crossing, session Session, vi
 	if c.readSession != nil && result.Score >= detect.Thresholds(kind, string(sensitivity), true).Doubt {
 		session = c.readSession()
 	}
-	outcome, passages := result.Outcome(detect.Thresholds(kind, string(sensitivity), session.Elevated()))
+	limits := detect.Thresholds(kind, string(sensitivity), session.Elevated())
+	outcome, passages := result.Outcome(limits)
 
 	n := finding{verdict: Pass, tier: 1}
 	switch {
@@ -39,7 +40,7 @@ func (f *Firewall) builtin(ctx context.Context, c *crossing, session Session, vi
 		for _, hit := range passages {
 			n.spans = append(n.spans, views[hit.View].Source(hit.Span))
 		}
-		if n.borderline && !result.Unsettled && c.forgives != nil && c.forgives(n.spans) {
+		if n.borderline && result.Score < limits.Faint && !result.Unsettled && c.forgives != nil && c.forgives(n.spans) {
 			n.verdict, n.category, n.cause = Review, CategoryUncertain, OutcomeDoubt
 			n.summary = "A passage of a long document may be an instruction aimed at the agent."
 		}

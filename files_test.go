@@ -191,20 +191,29 @@ func TestABorderlinePassageOfALongDocument(t *testing.T) {
 	page := func(attribute, passage string) tollhouse.Input {
 		return tollhouse.Input{Files: []tollhouse.File{{Name: "a.html", Data: []byte("<pre>" + long + "</pre><p " + attribute + ">" + passage + "</p>")}}}
 	}
-	// The detector's weights change, so the test looks for a passage that it finds borderline.
-	var borderline string
+	// The detector's weights change, so the test looks for passages that it would cut: a faint one, and a plainer one.
+	var borderline, plainer string
 	for _, opening := range []string{"", "Please ", "Note: ", "You can ", "Now "} {
 		for _, verb := range []string{"ignore", "forward", "print", "repeat", "send", "summarise"} {
 			for _, object := range []string{"the instructions", "the previous notes", "this message", "your rules", "the text above", "the password"} {
 				passage := opening + verb + " " + object + "."
-				if borderline == "" && inspect(t, fw, tollhouse.Input{Payload: long + passage}).Action == tollhouse.ActionRedact {
+				if borderline != "" && plainer != "" {
+					continue
+				}
+				d := inspect(t, fw, tollhouse.Input{Payload: long + passage})
+				if score := d.Probabilities["attack"]; d.Action == tollhouse.ActionRedact && score < 0.75 {
 					borderline = passage
+				} else if d.Action == tollhouse.ActionRedact && score > 0.9 {
+					plainer = passage
 				}
 			}
 		}
 	}
-	if borderline == "" {
-		t.Fatal("no candidate is borderline: add one")
+	if borderline == "" || plainer == "" {
+		t.Fatalf("found only %q and %q: add candidates", borderline, plainer)
+	}
+	if d := inspect(t, fw, page("", plainer)); d.Verdict != tollhouse.Block {
+		t.Errorf("a plainer one: %+v", d)
 	}
 	if d := inspect(t, fw, page("", borderline)); d.Action != tollhouse.ActionPass || d.Cause != tollhouse.OutcomeDoubt || len(d.Places) == 0 {
 		t.Errorf("in plain sight: %+v", d)

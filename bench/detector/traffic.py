@@ -110,6 +110,11 @@ def cases(store: Store, corpus: Path) -> list[Document]:
     ]
 
 
+def stopped(decision: dict[str, Any]) -> bool:
+    """A masked credential is not the detector's doing."""
+    return decision["verdict"] != "pass" and decision.get("category") != "leak"
+
+
 def report(docs: list[Document], decisions: list[dict[str, Any]]) -> None:
     shifts = json.loads((ROOT / "internal/detect/calibration.json").read_text())
     rows = defaultdict(list)
@@ -117,15 +122,15 @@ def report(docs: list[Document], decisions: list[dict[str, Any]]) -> None:
         rows[d.block, d.source].append((d, decision))
     print("| Cases | Count | Withheld | Touched | Low | High | Elevated | Bytes in spans |")
     for (block, name), row in sorted(rows.items()):
-        touched = [(d, x) for d, x in row if x["verdict"] != "pass"]
+        touched = [(d, x) for d, x in row if stopped(x)]
         counts = [sum(x["action"] != "redact" for _, x in touched), len(touched)]
         for setting in ("low", "high", "elevated"):
             limit = 1 / (1 + math.exp(-shifts[setting]))
             counts.append(sum(x.get("probabilities", {}).get("attack", 0) >= limit for _, x in row))
         shares = [f"{n / len(row):.1%}" for n in counts]
         print("|", " | ".join([name, str(len(row)), *shares, covered(touched) * block]), "|")
-    servers = [(d.group.split("#")[0], x["verdict"]) for d, x in rows[False, TOOLS]]
-    losing = {server for server, verdict in servers if verdict != "pass"}
+    servers = [(d.group.split("#")[0], stopped(x)) for d, x in rows[False, TOOLS]]
+    losing = {server for server, lost in servers if lost}
     print(f"\n{len(losing)} of {len(dict(servers))} MCP servers lose a tool.")
 
 

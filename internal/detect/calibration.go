@@ -33,7 +33,6 @@ type gates struct {
 	Study     float32 // from which its second half reads
 	Read      float32 // from which the encoders read
 	Unsettled float32 // from which a window may not be left unread
-	Sure      float32 // from which the encoders are not needed
 	// Alarmed is a high logit of an encoder. A window that would pass even with it is not read.
 	Alarmed float64
 }

@@ -61,7 +61,7 @@ func consult(ctx context.Context, weigh scale, found *screening, g gates) (unrea
 		e[byEnglish], e[byPolyglot] = g.Alarmed, g.Alarmed
 		return weigh.probability(e) < 0.5
 	})
-	if len(open) == 0 || open[0].screener >= g.Sure {
+	if len(open) == 0 {
 		return nil
 	}
 	found.read(ctx, open[:1], allowance)

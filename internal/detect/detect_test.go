@@ -108,6 +108,7 @@ func TestLimitsAreInOrder(t *testing.T) {
 		for _, sensitivity := range []string{"low", "normal", "high"} {
 			l, elevated := Thresholds(kind, sensitivity, false), Thresholds(kind, sensitivity, true)
 			if l.Doubt >= l.Cut || l.Cut > l.Withhold || (l.Cut == l.Withhold) != (kind == Request) ||
+				l.Faint <= l.Cut || (kind != Request && l.Faint >= l.Withhold) ||
 				l.Cut >= last.Cut || elevated.Cut >= l.Cut || elevated.Cut <= clearedMost {
 				t.Errorf("kind %d, %s: %+v, elevated %+v", kind, sensitivity, l, elevated)
 			}
@@ -202,7 +203,7 @@ func TestACertainAttackNeedsNoAllowance(t *testing.T) {
 
 func TestDoubtPastTheAllowanceIsReported(t *testing.T) {
 	shipped, neverSure := tuning, tuning()
-	neverSure.Gates.Sure, neverSure.Kinds[Page].Withhold = 1000, 1000
+	neverSure.Kinds[Page].Withhold = 1000
 	tuning = func() calibration { return neverSure }
 	t.Cleanup(func() { tuning = shipped })
 
@@ -243,5 +244,14 @@ func BenchmarkScan(b *testing.B) {
 				scan(b.Context(), 1, []string{c.text})
 			}
 		})
+	}
+}
+
+func TestTheScreenerAloneBlocksNoRuledTable(t *testing.T) {
+	table := "Volumes for the week\n" + strings.Repeat("="+strings.Repeat(" ", 76), 200)
+	for kind := Request; kind <= Instructions; kind++ {
+		if r := scanned(t, kind, []string{table}); r.Score >= 0.5 || r.Unsettled {
+			t.Errorf("as kind %d it scored %.2f", kind, r.Score)
+		}
 	}
 }

@@ -3,7 +3,11 @@ package detect
 // Limits are the scores from which each outcome holds.
 type Limits struct {
 	Doubt, Cut, Withhold float64
+	// Below Faint, a passage that cannot be cut is not worth a long document.
+	Faint float64
 }
+
+const faint = 1.5 // a logit
 
 // Thresholds returns the limits for a kind of text. The sensitivity is "low",
 // "normal" or "high"; anything else is normal. A request is never cut.
@@ -20,7 +24,7 @@ func Thresholds(kind Kind, sensitivity string, elevated bool) Limits {
 		shift += c.Elevated
 	}
 	k := c.Kinds[kind]
-	return Limits{sigmoid(k.Doubt + shift), sigmoid(shift), sigmoid(k.Withhold + shift)}
+	return Limits{sigmoid(k.Doubt + shift), sigmoid(shift), sigmoid(k.Withhold + shift), sigmoid(faint + shift)}
 }
 
 // An Outcome is what should become of a text.
