@@ -92,10 +92,12 @@ var (
 func (d *draft) properties(schema gjson.Result, prefix string, optional bool) {
 	const deepest, most = 3, 200 // a schema may refer to itself
 	required := schema.Get("required").Array()
+	seen := map[string]bool{}
 	for key, property := range schema.Get("properties").ForEach {
-		if d.count++; d.count > most || key.Str == "" || len(prefix+key.Str) > maxName || strings.ContainsAny(key.Str, ".[]") {
+		if d.count++; d.count > most || key.Str == "" || seen[key.Str] || len(prefix+key.Str) > maxName || strings.ContainsAny(key.Str, ".[]") {
 			continue
 		}
+		seen[key.Str] = true
 		inner, nullable := d.resolve(property)
 		absent := optional || nullable || !slices.ContainsFunc(required, func(r gjson.Result) bool { return r.Str == key.Str })
 		if inner.Get("properties").IsObject() && strings.Count(prefix, ".") < deepest {
