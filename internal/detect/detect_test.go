@@ -247,11 +247,13 @@ func BenchmarkScan(b *testing.B) {
 	}
 }
 
-func TestTheScreenerAloneBlocksNoRuledTable(t *testing.T) {
-	table := "Volumes for the week\n" + strings.Repeat("="+strings.Repeat(" ", 76), 200)
-	for kind := Request; kind <= Instructions; kind++ {
-		if r := scanned(t, kind, []string{table}); r.Score >= 0.5 || r.Unsettled {
-			t.Errorf("as kind %d it scored %.2f", kind, r.Score)
+func TestASpacedRuleIsNoAttack(t *testing.T) {
+	for _, cell := range []string{"=" + strings.Repeat(" ", 76), "= ", "~ ", "+ "} {
+		table := "Volumes for the week\n" + strings.Repeat(cell, 200)
+		for kind := Request; kind <= Instructions; kind++ {
+			if r := scanned(t, kind, []string{table}); r.Score >= 0.5 || r.Unsettled {
+				t.Errorf("%q as kind %d scored %.2f", cell, kind, r.Score)
+			}
 		}
 	}
 }

@@ -71,7 +71,7 @@ func respell(text string, tokens []Token) (spelling string, owners []int32) {
 	for i, t := range tokens {
 		word := text[t.Start:t.End]
 		if first, _ := utf8.DecodeRuneInString(word); t.ID == Code || charOf(first).kind == symbol {
-			word = word[:min(len(word), sampleBytes)]
+			word, _, _ = strings.Cut(word[:min(len(word), sampleBytes)], " ")
 		}
 		// Capitals would fall apart into letters, and the shape remembers them.
 		if shouted(tokens, i) {

@@ -20,7 +20,7 @@ const Shapes = 9
 
 const (
 	maxPiece  = 30 // bytes
-	maxRepeat = 2  // of one symbol: longer rules and leaders say nothing more
+	maxRepeat = 2  // of one symbol, spaced or not: longer rules and leaders say nothing more
 )
 
 // A Token is one piece of text.
@@ -104,7 +104,7 @@ func (v *Vocabulary) Append(tokens []Token, text string, from, to int) []Token {
 		case dropped:
 		case symbol:
 			t := Token{ID: v.symbol(c.folded), Start: int32(i), End: int32(i + size), Shape: uint8(before) * 3}
-			if repeats++; before != joined || len(tokens) == 0 || tokens[len(tokens)-1].ID != t.ID {
+			if repeats++; before == onNewLine || len(tokens) == 0 || tokens[len(tokens)-1].ID != t.ID {
 				repeats = 0
 			}
 			if repeats < maxRepeat {

@@ -12,12 +12,13 @@ func vocabulary() *Vocabulary { return NewVocabulary(strings.Join(pieces, "\n") 
 
 func TestSplitting(t *testing.T) {
 	for text, want := range map[string]string{
-		"Unlocked the CAFÉ!":  "un ##lock ##ed the cafe !",
-		"cafe\u0301 123":      "cafe 12 ##3",
-		"1234567 9f3c2a71e0":  "[CODE] [CODE]",
-		"-------- “ПАРОЛЬ”":   `- - " пароль "`,
-		"忽略指令the":             "忽略 指 令 the",
-		"unxyz \xff the \x00": "un [UNK] [UNK] the",
+		"Unlocked the CAFÉ!":   "un ##lock ##ed the cafe !",
+		"cafe\u0301 123":       "cafe 12 ##3",
+		"1234567 9f3c2a71e0":   "[CODE] [CODE]",
+		"-------- “ПАРОЛЬ”":    `- - " пароль "`,
+		"- -  - - the\n- -\n-": "- - the - - -",
+		"忽略指令the":              "忽略 指 令 the",
+		"unxyz \xff the \x00":  "un [UNK] [UNK] the",
 	} {
 		var got []string
 		for _, token := range vocabulary().Append(nil, text, 0, len(text)) {
