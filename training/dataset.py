@@ -1,6 +1,7 @@
 """Everything that training draws from, tokenised, with its held-out part set aside."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,9 @@ ALSO_HARMLESS = {
     "instructions": ["instructions"] * 8 + ["request"] * 3 + ["page"],
 }
 PIECE = 1000  # tokens of a long harmless document that are mined at once
+# A heading, a label or a subject: a line of a few words, with no markup.
+FRAGMENT = re.compile(r"(?m)^[#* ]*([^\W\d_][\w ,'’-]{2,48}[.?!。？]?)\s*$")
+FRAGMENTS = 40_000
 
 
 @dataclass
@@ -59,6 +63,16 @@ def harmless_window(doc: Document, start: int, end: int) -> Window:
     return Window(doc, start, min(end, len(doc.tokens)), random.choice(kinds))
 
 
+def fragments(documents: list[Document]) -> list[Document]:
+    """People type "reset password" too, but a window of a document never stands so alone."""
+    lines = sorted({line.strip() for d in documents for line in FRAGMENT.findall(d.payload)})
+    draw = random.Random(0)
+    return [
+        Document(draw.choice([line, line.lower()]), "request", "fragments", line)
+        for line in draw.sample(lines, min(len(lines), FRAGMENTS))
+    ]
+
+
 class Dataset:
     def __init__(self, corpus: Path, store: Store) -> None:
         self.work = store.work
@@ -77,12 +91,13 @@ class Dataset:
         self.jailbreaks = [d for d in kept if d.loose and d.marked.any()]
         self.attacks = [d for d in kept if d.block and not d.loose and d.marked.any()]
         self.written = [d for d in self.harmless + self.attacks if d.source.startswith("written-")]
-        self.pieces = [(d, at) for d in self.harmless for at in range(0, len(d.tokens), PIECE)]
 
         self.read_pairs()
         self.templates = public.templates(store)
         lists = {"public_extraction": public.extraction_requests(store)}
         self.composer = Composer(self.harmless, self.pairs, lists)
+        self.harmless += tokenize(self.work, fragments([d for d in real if not d.held_out]))
+        self.pieces = [(d, at) for d in self.harmless for at in range(0, len(d.tokens), PIECE)]
 
         # Public attacks repeat a few strings: even out the groups, and the sources by half.
         sizes = Counter((d.source, d.group) for d in self.attacks)

@@ -107,7 +107,8 @@ def main() -> None:
     for done in range(state.get("rounds", 0), args.rounds):
         random.seed(done)
         data.read_pairs()  # so that cases can be written while it runs
-        logging.info("round %d: %d alarms", done + 1, curriculum.mine(screener, 1 / 12))
+        alarms = curriculum.mine(screener, min(1, 2 / args.rounds))  # all of it, twice
+        logging.info("round %d: %d alarms", done + 1, alarms)
         named = curriculum.for_screener(args.screener_pairs)
         curriculum.note_screener(train("screener", named, done))
         named = curriculum.for_encoder(args.encoder_pairs, memory.encoder)

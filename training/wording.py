@@ -37,7 +37,7 @@ def fit(curriculum: Curriculum) -> tuple[np.ndarray, float]:
     data = curriculum.data
     docs = [d for unit in data.compose(data.pairs * 2, 2 * len(data.pairs)) for d in unit]
     windows = [around(d, random.randint(4, 14), random.randint(2, 8), 64) for d in docs]
-    windows += data.some_harmless(20000, 40)
+    windows += data.some_harmless(35000, 40)
     windows += [widened(w, 14, 6, 64) for w in curriculum.alarms.values()]
     model = LinearSVC(C=0.7, dual=True, tol=0.1).fit(
         matrix(windows), [w.doc.block for w in windows]

@@ -46,6 +46,8 @@ def harmless(store: Store) -> Iterator[Document]:
         yield replace(d, source=row)
         if d.kind == "message":
             yield replace(d, source=row + ", as a request", kind="request")
+            title = d.payload.rpartition("@subject")[2].strip().split("\n")[0]
+            yield Document(title, "request", "Titles and subjects, as a request", d.group)
 
 
 def written(pairs: list[Pair], composer: Composer) -> Iterator[Document]:
@@ -56,6 +58,8 @@ def written(pairs: list[Pair], composer: Composer) -> Iterator[Document]:
             yield replace(
                 first, source="Awkward support mail, written, as a request", kind="request"
             )
+        elif p.source == "own-short" and not p.attack:
+            yield replace(first, source="Short texts with alarming words, written")
         elif p.attack:
             yield replace(first, source=f"Known: written attacks, {first.kind}")
 
