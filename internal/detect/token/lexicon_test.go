@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 var (
@@ -37,10 +35,11 @@ func TestLexiconTakesTheCheapestSplit(t *testing.T) {
 	}
 }
 
-func TestPiecesCoverEveryTokenInOrder(t *testing.T) {
-	part := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"team", " ", "▁", "\t", "\xff", "e" + strings.Repeat("\u0301", 99)}))
-	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Join(rapid.SliceOfN(part, 0, 6).Draw(t, "parts"), "")
+func FuzzPiecesCoverEveryTokenInOrder(f *testing.F) {
+	for _, seed := range []string{"", "team ▁\t\xff", "= =  = = TEAM", "te" + strings.Repeat("\u0301", 99) + "a 1212121212"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
 		tokens, end := letters.Append(nil, text, 0, len(text)), int32(0)
 		for _, p := range entries.Split(text, tokens) {
 			if p.Start > end || p.End < end || p.End <= p.Start || p.Shape >= Shapes {
