@@ -12,7 +12,7 @@ from documents import WEIGHTS, Document, tokenize
 from lexicon import respelt
 from models import Encoder, Screener
 from scoring import batch_of
-from shipped import QUERY_SCALE, screener_parts
+from shipped import QUERY_SCALE, load_encoder, load_screener, screener_parts
 from tensors import write_tensors
 from torch import Tensor, nn
 
@@ -123,5 +123,9 @@ def export(
     write_tensors(WEIGHTS / "encoder.bin", encoder_tensors(english))
     write_tensors(WEIGHTS / "polyglot.bin", encoder_tensors(polyglot))
     write_tensors(WEIGHTS / "wording.bin", wording_tensors(*linear))
+    # The fixture tests the runtime, so PyTorch must use the same rounded weights.
+    load_screener(screener, WEIGHTS)
+    load_encoder(english, WEIGHTS / "encoder.bin")
+    load_encoder(polyglot, WEIGHTS / "polyglot.bin")
     fixture = WEIGHTS.parent / "testdata/parity.jsonl"
     fixture.write_text(parity(work, screener, english, polyglot, linear), encoding="utf-8")

@@ -39,7 +39,7 @@ func TestLogitsMatchPyTorch(t *testing.T) {
 		check := func(net string, want []float32) {
 			mean, worst := distance(got, want)
 			t.Logf("%s in int8: off by %.3f on average, %.3f at worst", net, mean, worst)
-			if len(got) != len(want) || mean > 0.25 || worst > 0.8 {
+			if len(got) != len(want) || mean > 0.15 || worst > 0.5 {
 				t.Errorf("%s:\n got %v\nwant %v", net, got, want)
 			}
 		}
