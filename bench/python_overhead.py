@@ -119,7 +119,7 @@ def measure_turns(bare: http.client.HTTPConnection, framework: str, db: Path) ->
         assert not run.screen.history(history_of(messages), "", prompts=prompts).changes
 
     def call_tool(n):
-        run.attempt("")
+        run.attempt("", "fetch", False)
         run.authorize("fetch", {"page": n}, str(n), "", "", False)
 
     for n in range(TURNS + CALLS):
